@@ -1,0 +1,1 @@
+"""Ranked, diverse designs that meet a specification, or an honest no."""

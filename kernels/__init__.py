@@ -1,0 +1,1 @@
+"""Numba and Triton kernels. They know arrays, and nothing of tables or specs."""
