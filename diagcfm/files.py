@@ -1,0 +1,76 @@
+"""Output files: checked before long work, and written whole or not at all."""
+
+import os
+import secrets
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from diagcfm.errors import InputError
+
+__all__ = ["PathLike", "atomic_write", "check_input", "check_outputs"]
+
+PathLike = str | os.PathLike[str]
+
+
+def check_input(path: PathLike) -> Path:
+    """Return `path` if it is a file that can be read."""
+    source = Path(os.path.expanduser(path))
+    if os.path.isdir(source):
+        raise InputError(f"{source} is a folder, not a file.")
+    if not os.path.exists(source):
+        raise InputError(f"{source} does not exist.")
+    if not os.access(source, os.R_OK):
+        raise InputError(f"{source} cannot be read: permission denied.")
+    return source
+
+
+def check_outputs(*outputs: PathLike | None, inputs: Iterable[PathLike | None] = ()) -> None:
+    """Refuse outputs that cannot be written, that repeat, or that would replace an input. Skips None."""
+    taken = [(_resolve(path), "an input") for path in inputs if path is not None]
+    for output in outputs:
+        if output is None:
+            continue
+        target = _writable(output)
+        for other, role in taken:
+            if target == other or (target.exists() and other.exists() and target.samefile(other)):
+                raise InputError(f"Cannot write {output}: it is also {role}. Choose another name.")
+        taken.append((target, "another output"))
+
+
+@contextmanager
+def atomic_write(path: PathLike) -> Iterator[Path]:
+    """Yield a temporary path with the suffix of `path`. It replaces `path` if the block ends without error."""
+    target = _writable(path)
+    temporary = target.with_name(f".diagcfm-{secrets.token_hex(6)}{Path(path).suffix}")
+    try:
+        temporary.touch(exist_ok=False)
+        # Some writers replace the file with a private one, so note the mode that it should end with.
+        mode = (target if target.exists() else temporary).stat().st_mode
+        yield temporary
+        with temporary.open("rb+") as written:
+            os.fsync(written.fileno())
+        temporary.chmod(mode)
+        temporary.replace(target)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def _resolve(path: PathLike) -> Path:
+    return Path(os.path.realpath(os.path.expanduser(path)))
+
+
+def _writable(path: PathLike) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"An output must be a path, not {type(path).__name__}.")
+    target = _resolve(path)
+    exists = os.path.exists(target)
+    if exists and not target.is_file():
+        raise InputError(f"Cannot write {path}: it is a {'folder' if target.is_dir() else 'device or pipe'}.")
+    if not os.path.isdir(target.parent):
+        raise InputError(f"Cannot write {path}: the folder {target.parent} does not exist.")
+    if not os.access(target.parent, os.W_OK) or (exists and not os.access(target, os.W_OK)):
+        raise InputError(f"Cannot write {path}: permission denied.")
+    return target

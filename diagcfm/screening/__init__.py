@@ -1,0 +1,1 @@
+"""Specs, proposing, refining, calibration and selection."""

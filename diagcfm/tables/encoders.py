@@ -1,0 +1,109 @@
+"""Groups of columns to coordinates of order one, and back."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from array_api_compat import array_namespace
+
+from diagcfm.errors import InputError
+from diagcfm.tables.columns import Column, Link
+from diagcfm.tables.names import find_name, listing, suggestion
+from diagcfm.tables.requirement import Requirement
+from diagcfm.tables.scales import Array, Scale
+from diagcfm.tables.space import DesignSpace
+
+__all__ = ["DesignEncoder", "Encoder", "LabelEncoder", "select_columns"]
+
+
+def select_columns(frame: pd.DataFrame, names: Sequence[str]) -> dict[str, pd.Series]:
+    """The named columns of `frame`, whatever their letter case and spacing there."""
+    places = {str(name): place for place, name in enumerate(frame.columns)}
+    spare = [name for name in places if name not in names]
+    found = {name: name if name in places else find_name(name, spare, units_optional=False) for name in names}
+    absent = [name for name, match in found.items() if match is None]
+    if absent:
+        hint = suggestion(absent[0], spare, "unused columns") if spare else ""
+        raise InputError(
+            f"The table lacks the column{'s' * (len(absent) > 1)} {listing(absent)}. {hint}".strip()
+        )
+    return {name: frame.iloc[:, places[str(match)]].rename(name) for name, match in found.items()}
+
+
+class Encoder:
+    """Columns and their coordinates.
+
+    `names` is in the user's order. Coordinates are in the order of the sorted names, `order`, so that they do
+    not depend on the table's layout. `slices[name]` picks a column's coordinates.
+    """
+
+    def __init__(self, columns: Sequence[Column]) -> None:
+        self.columns = {column.name: column for column in columns}
+        self.names = list(self.columns)
+        self.order = sorted(self.names)
+        self.slices: dict[str, slice] = {}
+        self.width = 0
+        for name in self.order:
+            self.slices[name] = slice(self.width, self.width + self.columns[name].width)
+            self.width = self.slices[name].stop
+
+    def encode(self, frame: pd.DataFrame) -> np.ndarray:
+        """Coordinates of each row, float64 (rows, width). Raises for a missing column or value."""
+        by_coordinate = np.empty((self.width, len(frame)))
+        for name, cells in select_columns(frame, self.names).items():
+            by_coordinate[self.slices[name]] = self.columns[name].encode(cells).T
+        return np.ascontiguousarray(by_coordinate.T)
+
+    def decode(self, encoded: np.ndarray) -> pd.DataFrame:
+        """The rows at coordinates (rows, width), in the user's units. Numbers are not rounded or clipped."""
+        encoded = np.asarray(encoded, dtype=np.float64)
+        values = {name: column.decode(encoded[:, self.slices[name]]) for name, column in self.columns.items()}
+        return pd.DataFrame(values, index=pd.RangeIndex(len(encoded)))
+
+
+class DesignEncoder(Encoder):
+    """The design variables, which also know their legal values."""
+
+    def __init__(self, columns: Sequence[Column], links: Sequence[Link] = ()) -> None:
+        super().__init__(columns)
+        self.links = tuple(links)
+
+    def space(self, requirements: Mapping[str, Requirement] | None = None) -> DesignSpace:
+        """The legal designs that meet the requirements on design variables."""
+        if not requirements:
+            return self._whole_space
+        return DesignSpace(self.columns, self.slices, self.links, requirements)
+
+    @cached_property
+    def _whole_space(self) -> DesignSpace:
+        return DesignSpace(self.columns, self.slices, self.links, {})
+
+
+class LabelEncoder(Encoder):
+    """The labels: one coordinate each. `scales`, `low`, `high` and `constant` are in coordinate order."""
+
+    def __init__(self, columns: Sequence[Column]) -> None:
+        super().__init__(columns)
+        ordered = [self.columns[name] for name in self.order]
+        self.scales = [column.scale for column in ordered if column.scale is not None]
+        self.low = np.array([column.low for column in ordered])
+        self.high = np.array([column.high for column in ordered])
+        self.constant = self.low == self.high
+
+    def encode_values(self, values: Array) -> Array:
+        """User units to coordinates, on (..., L) in coordinate order. Infinities pass through."""
+        return self._each(Scale.encode, values)
+
+    def decode_values(self, encoded: Array) -> Array:
+        """Coordinates to user units, on (..., L) in coordinate order. Infinities pass through."""
+        return self._each(Scale.decode, encoded)
+
+    def slopes(self, values: Array) -> Array:
+        """The derivative of `encode_values` at `values`, label by label."""
+        return self._each(Scale.slope, values)
+
+    def _each(self, method: Callable[[Scale, Array], Array], array: Array) -> Array:
+        # Slices keep an axis, so that one row stays an array.
+        parts = [method(scale, array[..., index : index + 1]) for index, scale in enumerate(self.scales)]
+        return array_namespace(array).concat(parts, axis=-1)

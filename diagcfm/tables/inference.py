@@ -1,0 +1,228 @@
+"""From a table and the user's choices to a schema."""
+
+import math
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from diagcfm.errors import InputError
+from diagcfm.tables.columns import KINDS, Column, Link
+from diagcfm.tables.encoders import DesignEncoder, Encoder, LabelEncoder
+from diagcfm.tables.kinds import Bounds, clean_cells, holds_numbers, infer_input, infer_label
+from diagcfm.tables.limits import MAX_COMBINATIONS
+from diagcfm.tables.links import find_linked, link_columns, merge_groups
+from diagcfm.tables.names import listing, match_name, match_names
+from diagcfm.tables.reading import read_table
+from diagcfm.tables.roles import find_outputs, is_identifier
+from diagcfm.tables.scales import Scale, wild_values
+from diagcfm.tables.schema import Schema
+
+__all__ = ["infer_schema"]
+
+Names = str | Iterable[str]
+
+
+def infer_schema(
+    frame: pd.DataFrame,
+    labels: Names,
+    conditions: Names | None = (),
+    designs: Names | None = None,
+    ignore: Names | None = (),
+    bounds: Mapping[str, Bounds] | None = None,
+    kinds: Mapping[str, str] | None = None,
+    linked: Iterable[Names] | None = None,
+) -> Schema:
+    """Give each column of `frame` a role, a kind and a scale, from the rows that are complete.
+
+    Without `designs`, every column that has no other role is a design variable, except identifiers and
+    columns that look like outputs; the schema's notes name those. `bounds` replaces observed ranges, and
+    `kinds` inferred kinds. `linked` replaces the inferred groups of linked columns, so `[]` links nothing.
+    """
+    frame = read_table(frame)
+    names = list(frame.columns)
+    roles = _roles(names, labels=labels, conditions=conditions, designs=designs, ignore=ignore)
+    ranges = {name: _bounds(name, pair) for name, pair in _by_column(bounds, names, "bounds").items()}
+    chosen = {name: _kind(name, kind) for name, kind in _by_column(kinds, names, "kinds").items()}
+    groups = None if linked is None else _groups(linked, names)
+    overridden = {*ranges, *chosen, *(name for group in groups or () for name in group)}
+
+    ignored = dict.fromkeys(roles["ignore"], "as asked")
+    unassigned = [name for name in names if not any(name in role for role in roles.values())]
+    if designs is not None:
+        ignored |= dict.fromkeys(unassigned, "as asked")
+        unassigned = []
+    guessed = [name for name in unassigned if name not in overridden]
+    ignored |= _unusable(frame, guessed, only_choice=len(unassigned) == 1)
+    variables = [name for name in roles["designs"] or unassigned if name not in ignored]
+
+    cells = _clean(frame, variables + roles["conditions"], roles["labels"], chosen)
+    inputs = _complete(cells)[variables + roles["conditions"]]
+    outputs, doubtful = find_outputs(inputs, guessed, roles["labels"])
+    ignored |= {name: "output" for name in variables if name in outputs}
+    variables = [name for name in variables if name not in outputs]
+    rows = _complete(cells.drop(columns=outputs))
+    notes = _role_notes(ignored, doubtful)
+    if not variables:
+        raise InputError(" ".join(["The table has no design variables left.", *notes]))
+    misplaced = (overridden - set(variables)) - (set(chosen) - set(ranges)).intersection(roles["conditions"])
+    if misplaced:
+        raise InputError(
+            f"Bounds, kinds and links are for design variables, unlike {listing(sorted(misplaced))}."
+        )
+
+    columns = {name: infer_input(rows[name], chosen.get(name), ranges.get(name)) for name in variables}
+    if not any(column.width for column in columns.values()):
+        raise InputError(f"No design variable varies: every complete row has the same {listing(variables)}.")
+    links, link_notes = _link(rows, columns, groups, settled=overridden)
+    condition_columns = [_infer_condition(rows[name], chosen.get(name)) for name in roles["conditions"]]
+    label_columns = [infer_label(rows[name]) for name in roles["labels"]]
+    notes += link_notes + _wild_notes(rows, [*columns.values(), *condition_columns, *label_columns])
+    return Schema(
+        DesignEncoder(list(columns.values()), links),
+        Encoder(condition_columns),
+        LabelEncoder(label_columns),
+        {name: ignored[name] for name in names if name in ignored},
+        notes,
+    )
+
+
+def _roles(names: Sequence[str], **asked: Names | None) -> dict[str, list[str]]:
+    roles = {role: match_names(wanted, names) for role, wanted in asked.items()}
+    if not roles["labels"]:
+        raise InputError(f"Name at least one label. The columns are {listing(names, 20)}.")
+    seen: dict[str, str] = {}
+    for role, members in roles.items():
+        for name in members:
+            if seen.setdefault(name, role) != role:
+                raise InputError(f"Column {name!r} is listed under both {seen[name]} and {role}.")
+    return roles
+
+
+def _by_column(option: Mapping[str, Any] | None, names: Sequence[str], title: str) -> dict[str, Any]:
+    if option is not None and not isinstance(option, Mapping):
+        raise InputError(f"{title} must be a dict with column names as keys, not {type(option).__name__}.")
+    return {match_name(name, names): value for name, value in (option or {}).items()}
+
+
+def _bounds(name: str, pair: Any) -> Bounds:
+    try:
+        low, high = map(float, () if isinstance(pair, str) else pair)
+    except (TypeError, ValueError):
+        low = high = math.nan
+    if not (math.isfinite(low) and math.isfinite(high) and low <= high):
+        raise InputError(f"The bounds of {name!r} must be two finite numbers, the lower first, not {pair!r}.")
+    return low, high
+
+
+def _kind(name: str, kind: object) -> str:
+    if kind not in KINDS:
+        raise InputError(f"Column {name!r} cannot have the kind {kind!r}. The kinds are {listing(KINDS)}.")
+    return str(kind)
+
+
+def _groups(linked: Iterable[Names], names: Sequence[str]) -> list[list[str]]:
+    if not isinstance(linked, Iterable):
+        raise InputError(f"linked must be a list of groups of columns, not {type(linked).__name__}.")
+    groups = [match_names(group, names) for group in ([linked] if isinstance(linked, str) else linked)]
+    if any(len(group) < 2 for group in groups):
+        raise InputError("Each linked group needs two or more columns, as in linked=[['a', 'b']].")
+    return merge_groups(groups)
+
+
+def _unusable(frame: pd.DataFrame, names: Sequence[str], only_choice: bool) -> dict[str, str]:
+    reasons = {}
+    for name in names:
+        if frame[name].isna().all():
+            reasons[name] = "empty"
+        # A sweep of a single variable counts up just as an index does.
+        elif not (only_choice and holds_numbers(frame[name])) and is_identifier(frame[name]):
+            reasons[name] = "identifier"
+    return reasons
+
+
+def _clean(
+    frame: pd.DataFrame, inputs: Sequence[str], labels: Sequence[str], kinds: Mapping[str, str]
+) -> pd.DataFrame:
+    cells = {name: clean_cells(frame[name], True, "Labels must be numbers.") for name in labels}
+    for name in inputs:
+        kind = kinds.get(name)
+        numeric = holds_numbers(frame[name]) if kind in (None, "constant") else kind != "category"
+        cells[name] = clean_cells(
+            frame[name], numeric, "If the values are names, give it the kind 'category'."
+        )
+    return pd.DataFrame(cells)
+
+
+def _complete(cells: pd.DataFrame) -> pd.DataFrame:
+    rows = cells.dropna()
+    if len(rows) < 2:
+        gaps = cells.isna().sum()
+        cause = f" Column {gaps.idxmax()!r} lacks a value in {gaps.max():,} of them." if gaps.any() else ""
+        raise InputError(f"Only {len(rows)} of the table's {len(cells):,} rows can be used.{cause}")
+    return rows
+
+
+def _infer_condition(cells: pd.Series, kind: str | None) -> Column:
+    """Conditions are given, never chosen, so any number is legal for a numeric one."""
+    return infer_input(cells, kind if kind == "constant" else "continuous")
+
+
+def _link(
+    rows: pd.DataFrame, columns: dict[str, Column], groups: list[list[str]] | None, settled: Collection[str]
+) -> tuple[list[Link], list[str]]:
+    """The links and their notes. Linked members of `columns` get their values listed."""
+    links, notes = [], []
+    for group in find_linked(rows, columns, settled) if groups is None else groups:
+        if groups is None and len(rows[group].drop_duplicates()) > MAX_COMBINATIONS:
+            notes.append(
+                f"{listing(group)} depend on each other, but have over {MAX_COMBINATIONS:,} combinations, so "
+                "designs may combine them in new ways. Name smaller groups with linked (--linked)."
+            )
+            continue
+        listed, link = link_columns(rows, [columns[name] for name in group])
+        columns |= {column.name: column for column in listed}
+        links.append(link)
+        undo = " To free them, pass linked=[] (--no-links)." if groups is None else ""
+        notes.append(
+            f"{listing(group)} are linked: designs use only their {len(link.combinations):,} observed combinations.{undo}"
+        )
+    return links, notes
+
+
+def _role_notes(ignored: Mapping[str, str], doubtful: Sequence[str]) -> list[str]:
+    keep = "To use one as a design variable, list it in designs (--designs) or give it a kind (--kind)."
+    messages = {
+        "identifier": f"Left out as identifiers or bookkeeping: {{}}. {keep}",
+        "output": "Left out because they look like outputs: {}. To set requirements on one, add it to labels "
+        f"(--labels). {keep}",
+        "empty": "Left out because they are empty: {}.",
+    }
+    notes = []
+    for reason, message in messages.items():
+        names = [name for name in ignored if ignored[name] == reason]
+        if names:
+            notes.append(message.format(listing(names, len(names))))
+    if doubtful:
+        notes.append(
+            f"Kept as design variables, though they largely follow from other columns: {listing(doubtful)}. If "
+            "one is an output, add it to labels (--labels) or ignore (--ignore). List the design variables in "
+            "designs (--designs) to settle it."
+        )
+    return notes
+
+
+def _wild_notes(rows: pd.DataFrame, columns: Sequence[Column]) -> list[str]:
+    """Name values so far out that they are more likely mistakes than a long tail."""
+    found = []
+    for column in columns:
+        scale = column.scale
+        if scale is not None and scale.tamed and not column.values:
+            numbers = rows[column.name].to_numpy()
+            untamed = Scale(scale.centre, scale.spread, scale.kind, scale.pivot, scale.knee).encode(numbers)
+            if np.abs(untamed).max() > 100 and wild_values(untamed).any():
+                found.append(f"{column.name!r} ({numbers[np.abs(untamed).argmax()]:.6g})")
+    if not found:
+        return []
+    return [f"A few values lie very far from the rest in {', '.join(found)}. Check that they are real."]

@@ -1,0 +1,95 @@
+"""Finding the column that a user means."""
+
+import difflib
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Sequence
+
+from diagcfm.errors import InputError
+
+__all__ = ["find_name", "listing", "match_name", "match_names", "suggestion", "without_units"]
+
+
+def listing(values: Iterable[object], most: int = 12) -> str:
+    """Values for a message: text in quotes, and no more than `most` of them."""
+    shown = [f"{value:.10g}" if isinstance(value, float) else _quoted(value) for value in values]
+    rest = f" and {len(shown) - most:,} more" if len(shown) > most else ""
+    return ", ".join(shown[:most]) + rest
+
+
+def _quoted(value: object) -> str:
+    if not isinstance(value, str):
+        return str(value)
+    return repr(str(value) if len(value) <= 80 else value[:77] + "...")
+
+
+def _folded(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
+
+
+def without_units(name: str) -> str:
+    """A name up to its first bracket: 'Age (day)' gives 'Age'."""
+    return re.split(r"[(\[]", name, maxsplit=1)[0].strip() or name
+
+
+def find_name(wanted: object, names: Sequence[str], *, units_optional: bool = True) -> str | None:
+    """The name that `wanted` means, whatever its letter case and spacing, or None.
+
+    With `units_optional`, 'age' also finds 'Age (day)'.
+    """
+    text = str(wanted)
+    if text in names:
+        return text
+    spellings: list[Callable[[str], str]] = [_folded]
+    if units_optional:
+        spellings.append(lambda name: _folded(without_units(name)))
+    folded = _folded(text)
+    for spelling in spellings:
+        found = [name for name in names if spelling(name) == folded]
+        if len(found) > 1:
+            raise InputError(f"{listing([text])} could mean {listing(found)}. Write the exact name.")
+        if found:
+            return found[0]
+    return None
+
+
+def suggestion(wanted: object, names: Sequence[str], plural: str = "columns") -> str:
+    """A sentence that offers the names closest to `wanted`, or else lists them."""
+    folded = _folded(without_units(str(wanted)[:200]))
+    likeness = {
+        name: difflib.SequenceMatcher(None, folded, _folded(without_units(name[:200]))).ratio()
+        for name in names
+    }
+    best = max(likeness.values(), default=0.0)
+    close = [name for name in names if likeness[name] >= max(0.6, best - 0.05)]
+    close = close or [name for name in names if len(folded) > 2 and folded in _folded(name)]
+    if 0 < len(close) <= 4:
+        return f"Did you mean {' or '.join(listing([name]) for name in close)}?"
+    return f"The {plural} are {listing(names, 20)}."
+
+
+def match_name(wanted: object, names: Sequence[str], where: str = "the table") -> str:
+    """The name that `wanted` means. Raises, with a suggestion, if there is none."""
+    found = find_name(wanted, names)
+    if found is None:
+        raise InputError(
+            f"There is no column {listing([str(wanted)])} in {where}. {suggestion(wanted, names)}"
+        )
+    return found
+
+
+def match_names(wanted: object, names: Sequence[str], where: str = "the table") -> list[str]:
+    """`match_name` for one name or several, without repeats. Text that is no name is split at commas."""
+    if wanted is None:
+        return []
+    items = [wanted] if isinstance(wanted, str) or not isinstance(wanted, Iterable) else wanted
+    found: list[str] = []
+    for item in items:
+        parts = str(item).split(",")
+        while parts:
+            # Names may hold commas, so take the longest run of parts that is one.
+            ends = range(len(parts), 1, -1)
+            end = next((end for end in ends if find_name(",".join(parts[:end]), names)), 1)
+            found.append(match_name(",".join(parts[:end]), names, where))
+            parts = parts[end:]
+    return list(dict.fromkeys(found))

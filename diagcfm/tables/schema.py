@@ -1,0 +1,153 @@
+"""The roles and kinds of a table's columns."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from diagcfm.errors import InputError
+from diagcfm.tables.columns import Column, Link
+from diagcfm.tables.encoders import DesignEncoder, Encoder, LabelEncoder, select_columns
+from diagcfm.tables.names import listing
+from diagcfm.tables.scales import Scale
+
+__all__ = ["Schema"]
+
+_RESULT_COLUMNS = (
+    "spec",
+    "rank",
+    "confidence",
+    "in_table",
+    "zero_deviation",
+    "self_consistency",
+    "ensemble_variance",
+    "flow_matching_loss",
+    "predicted_error",
+    "target_doubt",
+)
+_LABEL_SUFFIXES = ("_low", "_high", "_tolerance")
+# Designs count as the same within this many standard deviations. The odd figure keeps round values, such as
+# the coordinates of categories, away from the edges of its cells.
+_KEY_RESOLUTION = 1.0137e-5
+
+
+@dataclass(frozen=True, eq=False)
+class Schema:
+    """Design variables, conditions and labels. `ignored` gives the reason for each column left out."""
+
+    designs: DesignEncoder
+    conditions: Encoder
+    labels: LabelEncoder
+    ignored: Mapping[str, str] = field(default_factory=dict)
+    notes: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        reserved = {
+            *_RESULT_COLUMNS,
+            *(label + end for label in self.labels.names for end in _LABEL_SUFFIXES),
+        }
+        clashes = [name for name in self.columns if name in reserved]
+        if clashes:
+            raise InputError(
+                f"Results have columns of their own named {listing(clashes)}. Rename or ignore yours."
+            )
+
+    @property
+    def columns(self) -> dict[str, Column]:
+        """Every column in use, by name: design variables, conditions, then labels."""
+        return self.designs.columns | self.conditions.columns | self.labels.columns
+
+    def describe(self) -> pd.DataFrame:
+        """One row a column: its `role`, `kind`, `values` and `transform`."""
+        linked = {name for link in self.designs.links for name in link.names}
+        rows = []
+        for role, encoder in (
+            ("design", self.designs),
+            ("condition", self.conditions),
+            ("label", self.labels),
+        ):
+            for name, column in encoder.columns.items():
+                kind = "linked" if name in linked else column.kind
+                if column.numeric and column.low == column.high:
+                    kind = "constant"
+                warp = column.scale.kind if column.scale and column.scale.kind != "linear" else ""
+                rows.append((name, role, kind, column.summary(), warp))
+        rows += [(name, "ignored", reason, "", "") for name, reason in self.ignored.items()]
+        return pd.DataFrame(rows, columns=["column", "role", "kind", "values", "transform"])
+
+    def complete_rows(self, frame: pd.DataFrame, with_labels: bool = True) -> tuple[pd.DataFrame, int]:
+        """The rows with a value in every column in use, under the schema's names; and how many were dropped.
+
+        The rows keep their index. An empty cell, NaN, an infinity or a mark such as 'n/a' counts as missing.
+        """
+        columns = self.columns if with_labels else self.designs.columns | self.conditions.columns
+        values, missing = {}, np.zeros(len(frame), dtype=bool)
+        for name, cells in select_columns(frame, list(columns)).items():
+            values[name], absent = columns[name].clean(cells)
+            missing |= absent
+        clean = pd.DataFrame(values, index=frame.index)
+        return (clean[~missing] if missing.any() else clean), int(missing.sum())
+
+    def design_keys(self, frame: pd.DataFrame) -> np.ndarray:
+        """A uint64 for each row, equal for equal designs. Conditions and labels play no part."""
+        keys = np.zeros(len(frame), dtype=np.uint64)
+        cells = select_columns(frame, self.designs.order)
+        for name in self.designs.order:
+            for coordinate in self.designs.columns[name].encode(cells[name]).T:
+                # Rounded first, so that a row keeps its key after a pass through the float32 networks.
+                rounded = coordinate.clip(-1e9, 1e9).astype(np.float32).astype(np.float64)
+                steps = np.rint(rounded / _KEY_RESOLUTION).astype(np.int64)
+                keys = _mix(keys + steps.view(np.uint64))
+        return keys
+
+    def groups(self, frame: pd.DataFrame) -> np.ndarray:
+        """An integer for each row: distinct designs are numbered from 0, in order of first appearance."""
+        return pd.factorize(self.design_keys(frame))[0]
+
+    def to_json(self) -> str:
+        """The schema as JSON text."""
+        encoders = {"designs": self.designs, "conditions": self.conditions, "labels": self.labels}
+        parts = {role: list(map(asdict, encoder.columns.values())) for role, encoder in encoders.items()}
+        links = list(map(asdict, self.designs.links))
+        return json.dumps({**parts, "links": links, "ignored": dict(self.ignored), "notes": list(self.notes)})
+
+    @classmethod
+    def from_json(cls, text: str) -> "Schema":
+        """The schema that `to_json` wrote. Raises InputError for anything else."""
+        try:
+            parts = json.loads(text)
+            designs, conditions, labels = (
+                list(map(_column, parts[role])) for role in ("designs", "conditions", "labels")
+            )
+            links = [
+                Link(tuple(link["names"]), tuple(map(tuple, link["combinations"]))) for link in parts["links"]
+            ]
+            ignored = {str(name): str(reason) for name, reason in parts["ignored"].items()}
+            notes = list(map(str, parts["notes"]))
+            schema = cls(
+                DesignEncoder(designs, links), Encoder(conditions), LabelEncoder(labels), ignored, notes
+            )
+            if len(schema.columns) != len(designs + conditions + labels):
+                raise ValueError("a name is repeated")
+            if not designs or not labels or any(label.kind != "continuous" for label in labels):
+                raise ValueError("design variables or labels are missing")
+            schema.designs.space()  # raises for a link to columns or values that do not exist
+        except (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError) as error:
+            raise InputError(f"The description of the model's columns is damaged: {error}.") from error
+        return schema
+
+
+def _column(fields: dict[str, Any]) -> Column:
+    scale = None if fields["scale"] is None else Scale(**fields["scale"])
+    return Column(**{**fields, "values": tuple(fields["values"]), "scale": scale})
+
+
+def _mix(keys: np.ndarray) -> np.ndarray:
+    """SplitMix64's step. Keys are saved with models, so they cannot rest on a library's choice of hash."""
+    keys = keys + np.uint64(0x9E3779B97F4A7C15)
+    keys = (keys ^ (keys >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    keys = (keys ^ (keys >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return keys ^ (keys >> np.uint64(31))

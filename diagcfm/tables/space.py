@@ -1,0 +1,192 @@
+"""The legal designs that meet a spec's requirements on design variables."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from array_api_compat import array_namespace, device
+
+from diagcfm.tables.cells import value_text
+from diagcfm.tables.columns import Column, Link
+from diagcfm.tables.names import listing
+from diagcfm.tables.requirement import Requirement
+from diagcfm.tables.scales import Array, Scale
+
+__all__ = ["DesignSpace"]
+
+# A coordinate within float32 rounding of a bound stands for the bound itself.
+_ROUNDING = 2 * float(np.finfo(np.float32).eps)
+
+
+@dataclass(frozen=True)
+class _Interval:
+    """The allowed range of a continuous or integer column, in the user's units."""
+
+    coordinate: int
+    scale: Scale
+    low: float
+    high: float
+    integer: bool
+
+
+@dataclass(frozen=True)
+class _Choice:
+    """The allowed options of a listed column, or of several linked ones."""
+
+    columns: list[Column]
+    places: np.ndarray  # (options, columns), into each column's values
+    coordinates: list[int]
+    codes: np.ndarray  # (options, coordinates)
+
+    def nearest(self, encoded: Array) -> Array:
+        """The option nearest to each design."""
+        xp = array_namespace(encoded)
+        codes = xp.asarray(self.codes, dtype=encoded.dtype, device=device(encoded))
+        if len(self.coordinates) == 1:  # exact even for levels that lie very close
+            return abs(encoded[..., self.coordinates] - codes[:, 0]).argmin(-1)
+        return (encoded[..., self.coordinates] @ codes.T - (codes * codes).sum(-1) / 2).argmax(-1)
+
+
+class DesignSpace:
+    """Bounds, levels, categories and linked combinations, narrowed by one spec.
+
+    Each array has one entry a coordinate. `low` and `high` are equal where a variable is pinned.
+    `continuous` marks the coordinates that may take any value between them (pinned ones are not marked), and
+    `restricted` those that the spec narrows. If no legal design meets the spec, the space is `empty` and
+    `problem` says why; the requirements at fault are then replaced by the nearest legal values.
+    """
+
+    def __init__(
+        self,
+        columns: Mapping[str, Column],
+        slices: Mapping[str, slice],
+        links: Sequence[Link],
+        requirements: Mapping[str, Requirement],
+    ) -> None:
+        self._columns = columns
+        self._slices = slices
+        self._requirements = requirements
+        self._problems: list[str] = []
+        self._intervals: dict[str, _Interval] = {}
+        self._choices: list[_Choice] = []
+        width = sum(column.width for column in columns.values())
+        self.low, self.high = np.zeros(width), np.zeros(width)
+        self.continuous, self.restricted = np.zeros(width, dtype=bool), np.zeros(width, dtype=bool)
+
+        linked = {name for link in links for name in link.names}
+        for link in links:
+            self._add_choice([columns[name] for name in link.names], np.array(link.combinations))
+        for name, column in columns.items():
+            if column.scale is not None and not column.values:
+                self._add_interval(column, column.scale)
+            elif name not in linked:
+                self._add_choice([column], np.arange(len(column.values))[:, None])
+        self.empty = bool(self._problems)
+        self.problem = " ".join(self._problems)
+        self._integers = [span for span in self._intervals.values() if span.integer and span.low < span.high]
+
+    def coordinate(self, name: str) -> int | None:
+        """The one coordinate that grows with a numeric variable; None for a category or a constant."""
+        column = self._columns[name]
+        return self._slices[name].start if column.numeric and column.width else None
+
+    def snap(self, encoded: Array) -> Array:
+        """The nearest allowed design to each of (..., width), as a new NumPy array or torch tensor."""
+        xp = array_namespace(encoded)
+        alike = partial(xp.asarray, dtype=encoded.dtype, device=device(encoded))
+        snapped = encoded.clip(alike(self.low), alike(self.high))
+        for span in self._integers:
+            whole = xp.round(span.scale.decode(xp.astype(snapped[..., span.coordinate], xp.float64)))
+            snapped[..., span.coordinate] = span.scale.encode(whole)
+        for choice in self._choices:
+            if len(choice.codes) > 1:
+                snapped[..., choice.coordinates] = alike(choice.codes)[choice.nearest(encoded)]
+        return snapped
+
+    def decode(self, encoded: np.ndarray) -> pd.DataFrame:
+        """The nearest allowed design to each of (rows, width). Every limit holds exactly in the user's units."""
+        encoded = np.asarray(encoded, dtype=np.float64)
+        values = {}
+        for name, span in self._intervals.items():
+            along, low, high = (
+                encoded[:, span.coordinate],
+                self.low[span.coordinate],
+                self.high[span.coordinate],
+            )
+            numbers = span.scale.decode(along).clip(span.low, span.high)
+            numbers[along <= low + _ROUNDING * abs(low)] = span.low
+            numbers[along >= high - _ROUNDING * abs(high)] = span.high
+            values[name] = numbers.round().astype(np.int64) if span.integer else numbers
+        for choice in self._choices:
+            chosen = choice.places[choice.nearest(encoded)]
+            values |= {
+                column.name: column.take(chosen[:, index]) for index, column in enumerate(choice.columns)
+            }
+        return pd.DataFrame({name: values[name] for name in self._columns})
+
+    def _add_interval(self, column: Column, scale: Scale) -> None:
+        asked = self._requirements.get(column.name, _FREE)
+        integer = column.kind == "integer"
+        low, high = max(column.low, asked.low), min(column.high, asked.high)
+        if integer:
+            low, high = float(math.ceil(low)), float(math.floor(high))
+        if low > high:
+            self._problems.append(
+                f"No design has {asked.phrase(column.name)}: it takes {'whole ' * integer}values from "
+                f"{value_text(column.low)} to {value_text(column.high)}."
+            )
+            low = high = min(max(high, column.low), column.high)
+        at = self._slices[column.name].start
+        self._intervals[column.name] = _Interval(at, scale, low, high, integer)
+        self.low[at], self.high[at] = scale.encode(np.array([low, high]))
+        self.continuous[at] = not integer and low < high
+        self.restricted[at] = low > column.low or high < column.high
+
+    def _add_choice(self, columns: list[Column], options: np.ndarray) -> None:
+        asked = {
+            index: self._requirements[column.name]
+            for index, column in enumerate(columns)
+            if column.name in self._requirements
+        }
+        misses = np.zeros(len(options))
+        for index, requirement in asked.items():
+            misses += _misses(columns[index], requirement)[options[:, index]]
+        if misses.min() > 0:
+            self._problems.append(_no_option(columns, asked))
+        places = options[misses == misses.min()]
+        spans = [self._slices[column.name] for column in columns]
+        coordinates = [at for span in spans for at in range(span.start, span.stop)]
+        codes = np.hstack([column.codes[places[:, index]] for index, column in enumerate(columns)])
+        self._choices.append(_Choice(columns, places, coordinates, codes))
+        self.low[coordinates], self.high[coordinates] = codes.min(axis=0), codes.max(axis=0)
+        self.restricted[coordinates] = len(places) < len(options)
+
+
+_FREE = Requirement()
+
+
+def _misses(column: Column, asked: Requirement) -> np.ndarray:
+    """How far each of a column's values is from a requirement: 0 if it meets it, else from 1 to 2."""
+    if not column.numeric:
+        return (
+            np.array([asked.categories is not None and v not in asked.categories for v in column.values])
+            * 1.0
+        )
+    levels = np.array(column.values, dtype=np.float64)
+    if asked.categories is not None:
+        gaps = np.abs(levels[:, None] - np.array(asked.categories, dtype=np.float64)).min(axis=1)
+    else:
+        gaps = np.abs(levels - levels.clip(asked.low, asked.high))
+    return (gaps > 0) + gaps / (gaps.max() or 1.0)
+
+
+def _no_option(columns: list[Column], asked: Mapping[int, Requirement]) -> str:
+    for index, requirement in asked.items():
+        column = columns[index]
+        if _misses(column, requirement).min() > 0:
+            return f"No design has {requirement.phrase(column.name)}: it takes only {listing(column.values)}."
+    together = " and ".join(requirement.phrase(columns[index].name) for index, requirement in asked.items())
+    return f"No design has {together}: these columns are linked, and the table has no such combination."
