@@ -5,13 +5,12 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from array_api_compat import array_namespace
 
 from diagcfm.errors import InputError
 from diagcfm.tables.columns import Column, Link
 from diagcfm.tables.names import find_name, listing, suggestion
 from diagcfm.tables.requirement import Requirement
-from diagcfm.tables.scales import Array, Scale
+from diagcfm.tables.scales import Array, Scale, namespace
 from diagcfm.tables.space import DesignSpace
 
 __all__ = ["DesignEncoder", "Encoder", "LabelEncoder", "select_columns"]
@@ -106,4 +105,4 @@ class LabelEncoder(Encoder):
     def _each(self, method: Callable[[Scale, Array], Array], array: Array) -> Array:
         # Slices keep an axis, so that one row stays an array.
         parts = [method(scale, array[..., index : index + 1]) for index, scale in enumerate(self.scales)]
-        return array_namespace(array).concat(parts, axis=-1)
+        return namespace(array).concat(parts, axis=-1)

@@ -1,13 +1,13 @@
 """Strictly increasing maps from a column's units to numbers of order one."""
 
 import math
+import sys
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from array_api_compat import array_namespace
 
-__all__ = ["Scale", "fit_scale", "wild_values"]
+__all__ = ["Scale", "fit_scale", "namespace", "wild_values"]
 
 Array = Any  # a NumPy array or a torch tensor
 
@@ -20,6 +20,12 @@ _LOG_FLOOR = 1e-4
 _LOG_FROM = 0.75
 _ASINH_FROM = 3.0
 _SAMPLE = 50_000
+
+
+def namespace(array: Array) -> Any:
+    """The module of an array's functions: torch for a tensor, else NumPy. Never imports torch."""
+    torch = sys.modules.get("torch")
+    return torch if torch is not None and isinstance(array, torch.Tensor) else np
 
 
 @dataclass(frozen=True)
@@ -48,7 +54,7 @@ class Scale:
         standard = self._standardised(values)
         if not self.tamed:
             return standard
-        xp = array_namespace(values)
+        xp = namespace(values)
         inner = standard.clip(-_TAIL, _TAIL)
         return inner + xp.sign(inner) * xp.log1p(abs(standard - inner))
 
@@ -56,17 +62,17 @@ class Scale:
     def decode(self, encoded: Array) -> Array:
         """Coordinates to user units. Infinities pass through."""
         if self.tamed:
-            xp = array_namespace(encoded)
+            xp = namespace(encoded)
             inner = encoded.clip(-_TAIL, _TAIL)
             encoded = inner + xp.sign(inner) * xp.expm1(abs(encoded - inner))
         warped = encoded * self.spread + self.centre
         if self.kind == "linear":
             return warped
-        return array_namespace(encoded).sinh(warped) * self.knee + self.pivot
+        return namespace(encoded).sinh(warped) * self.knee + self.pivot
 
     def slope(self, values: Array) -> Array:
         """The derivative of `encode` at `values`."""
-        xp = array_namespace(values)
+        xp = namespace(values)
         slope = xp.full_like(values, 1 / self.spread)
         if self.kind != "linear":
             slope = slope / xp.hypot(values - self.pivot, xp.full_like(values, self.knee))
@@ -76,7 +82,7 @@ class Scale:
 
     def _standardised(self, values: Array) -> Array:
         if self.kind != "linear":
-            values = array_namespace(values).asinh((values - self.pivot) / self.knee)
+            values = namespace(values).asinh((values - self.pivot) / self.knee)
         return (values - self.centre) / self.spread
 
 

@@ -7,13 +7,12 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from array_api_compat import array_namespace, device
 
 from diagcfm.tables.cells import value_text
 from diagcfm.tables.columns import Column, Link
 from diagcfm.tables.names import listing
 from diagcfm.tables.requirement import Requirement
-from diagcfm.tables.scales import Array, Scale
+from diagcfm.tables.scales import Array, Scale, namespace
 
 __all__ = ["DesignSpace"]
 
@@ -43,8 +42,8 @@ class _Choice:
 
     def nearest(self, encoded: Array) -> Array:
         """The option nearest to each design."""
-        xp = array_namespace(encoded)
-        codes = xp.asarray(self.codes, dtype=encoded.dtype, device=device(encoded))
+        xp = namespace(encoded)
+        codes = xp.asarray(self.codes, dtype=encoded.dtype, device=encoded.device)
         if len(self.coordinates) == 1:  # exact even for levels that lie very close
             return abs(encoded[..., self.coordinates] - codes[:, 0]).argmin(-1)
         return (encoded[..., self.coordinates] @ codes.T - (codes * codes).sum(-1) / 2).argmax(-1)
@@ -95,11 +94,11 @@ class DesignSpace:
 
     def snap(self, encoded: Array) -> Array:
         """The nearest allowed design to each of (..., width), as a new NumPy array or torch tensor."""
-        xp = array_namespace(encoded)
-        alike = partial(xp.asarray, dtype=encoded.dtype, device=device(encoded))
+        xp = namespace(encoded)
+        alike = partial(xp.asarray, dtype=encoded.dtype, device=encoded.device)
         snapped = encoded.clip(alike(self.low), alike(self.high))
         for span in self._integers:
-            whole = xp.round(span.scale.decode(xp.astype(snapped[..., span.coordinate], xp.float64)))
+            whole = xp.round(span.scale.decode(xp.asarray(snapped[..., span.coordinate], dtype=xp.float64)))
             snapped[..., span.coordinate] = span.scale.encode(whole)
         for choice in self._choices:
             if len(choice.codes) > 1:

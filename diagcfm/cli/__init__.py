@@ -1,0 +1,1 @@
+"""The diagcfm command."""

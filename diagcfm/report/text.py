@@ -1,0 +1,30 @@
+"""Values as text, for pages and for the terminal."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from diagcfm.tables.cells import is_blank
+
+__all__ = ["cell_text", "is_numeric"]
+
+_STARTS_AS_NUMBER = re.compile(r"[+-]?\d[\d.,e+-]*%?( [(\[].*)?|")
+
+
+def cell_text(value: object, digits: int = 5) -> str:
+    """A value with few enough digits to read."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if is_blank(value):
+        return ""
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, float):
+        return f"{value:.0f}" if 10**digits <= abs(value) < 1e9 else f"{value + 0.0:.{digits}g}"
+    return str(value)
+
+
+def is_numeric(cells: pd.Series) -> bool:
+    """Whether a column reads best aligned to the right."""
+    return all(_STARTS_AS_NUMBER.fullmatch(cell_text(cell)) for cell in cells)
