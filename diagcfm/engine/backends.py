@@ -31,6 +31,11 @@ class FlowKernel(Protocol):
     ) -> Array:
         """The final state, (rows, S)."""
 
+    def synthesize(
+        self, state: Array, labels: int, conditions: Array | None, steps: int, method: str
+    ) -> tuple[Array, Array]:
+        """The forward rollout's final state, and its Zero-Deviation (rows,)."""
+
 
 class NetworkKernel(Protocol):
     def evaluate(self, x: Array) -> Array:

@@ -179,8 +179,14 @@ class CompiledFlow(_CompiledFlows):
     ) -> tuple[Array, Array]:
         """The forward rollout's final state, and the squared norm (rows,) of its last `labels` columns."""
         labels = _checked_count("labels", labels, self.state_size)
-        final_state = self.integrate(state, conditions, steps, method)
-        return final_state, (final_state[:, -labels:] ** 2).sum(1)
+        _check_choice("method", method, METHODS)
+        steps = _checked_count("steps", steps, MAX_STEPS)
+        if method == "dopri5":
+            final_state = self.integrate(state, conditions, steps, method)
+            return final_state, (final_state[:, -labels:] ** 2).sum(1)
+        kernel, state, device, given = self._prepare(state, "state", self.state_size)
+        conditions = self._conditions(conditions, len(state), device)
+        return _all_returned(kernel.synthesize(state, labels, conditions, steps, method), device, given)
 
 
 class CompiledFlowEnsemble(_CompiledFlows):

@@ -36,6 +36,11 @@ class Flow(Mlp):
     ) -> Tensor:
         return flows.integrate(self.net, state, conditions, steps, method, reverse)
 
+    def synthesize(
+        self, state: Tensor, labels: int, conditions: Tensor | None, steps: int, method: str
+    ) -> tuple[Tensor, Tensor]:
+        return flows.synthesize(self.net, state, labels, conditions, steps, method)
+
 
 class Ensemble:
     def __init__(self, networks: Sequence[Network], precision: str, device: torch.device) -> None:

@@ -1,0 +1,11 @@
+# Compiler flags, read by both setup.py and the Makefile beside this file.
+
+# Contraction is off so that every tile shape rounds alike; fused multiply-adds are written out.
+common = -std=c++17 -O3 -ffp-contract=off -fvisibility=hidden -pthread -Wall -Wextra
+
+# <architecture>.<target>, plainest first. Each source in per_target/ is compiled for these and for `portable`.
+x86_64.avx2 = -mavx2 -mfma
+x86_64.avx2_vnni = -mavx2 -mfma -mavxvnni
+x86_64.avx512 = -mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma
+x86_64.avx512_vnni = -mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma -mavx512vnni
+aarch64.neon_dot = -march=armv8.2-a+dotprod

@@ -1,0 +1,217 @@
+// The Python module diagcfm._native. diagcfm.engine checks users' arguments and words the errors; the checks
+// here only make sure that no call can read or write out of bounds.
+#include <pybind11/gil_safe_call_once.h>
+#include <pybind11/numpy.h>
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+#include <unistd.h>
+
+#include <exception>
+#include <optional>
+#include <tuple>
+
+#include "ensemble.h"
+#include "jacobian.h"
+#include "targets.h"
+
+namespace py = pybind11;
+
+namespace diagcfm {
+namespace {
+
+using Floats = py::array_t<float, py::array::c_style>;
+// Weights (outputs, inputs), biases, the activation's name ("" for none) and its slope.
+using LayerArgument = std::tuple<Floats, Floats, std::string, float>;
+using MembersArgument = std::vector<std::vector<LayerArgument>>;
+
+// Releases the GIL for its lifetime, and takes it back only to ask Python about threads and interruptions.
+class PythonCaller final : public Caller {
+ public:
+  template <class Function>
+  static void run(Function compute) {
+    PythonCaller caller;
+    compute(caller);
+    if (caller.error_) std::rethrow_exception(caller.error_);
+  }
+
+  size_t thread_count() override {
+    size_t count = 1;
+    with_gil([&] { count = threads_module().attr("thread_count")().cast<size_t>(); });
+    return count;
+  }
+
+  bool wants_to_stop() noexcept override {
+    with_gil([] {
+      if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+      threads_module().attr("raise_if_cancelled")();
+    });
+    return error_ != nullptr;
+  }
+
+ private:
+  static py::handle threads_module() {
+    PYBIND11_CONSTINIT static py::gil_safe_call_once_and_store<py::object> storage;
+    return storage.call_once_and_store_result([] { return py::module_::import("diagcfm.engine.threads"); })
+        .get_stored();
+  }
+
+  PythonCaller() = default;
+  ~PythonCaller() { take_gil(); }
+
+  template <class Function>
+  void with_gil(Function function) noexcept {
+    take_gil();
+    try {
+      if (!error_) function();
+    } catch (const std::exception&) {
+      error_ = std::current_exception();
+    }
+    state_ = PyEval_SaveThread();
+  }
+
+  // At exit Python ends a daemon thread here by unwinding its stack, which would abort the process.
+  void take_gil() noexcept {
+    struct ParkIfUnwound {
+      bool returned = false;
+      ~ParkIfUnwound() {
+        while (!returned) pause();
+      }
+    } guard;
+    PyEval_RestoreThread(state_);
+    guard.returned = true;
+  }
+
+  PyThreadState* state_ = PyEval_SaveThread();
+  std::exception_ptr error_;
+};
+
+Activation parse_activation(const std::string& name, float slope) {
+  if (name == "silu") return {Activation::silu};
+  if (name == "leaky_relu") return {Activation::leaky_relu, slope};
+  if (name.empty()) return {};
+  throw py::value_error("unknown activation '" + name + "'");
+}
+
+std::vector<NetworkSource> view_members(const MembersArgument& members) {
+  std::vector<NetworkSource> sources;
+  for (const auto& member : members) {
+    NetworkSource& source = sources.emplace_back();
+    for (const auto& [weights, biases, activation, slope] : member) {
+      if (weights.ndim() != 2 || biases.size() != weights.shape(0))
+        throw py::value_error("wrong shape of layer");
+      const size_t outputs = weights.shape(0), inputs = weights.shape(1);
+      source.push_back(
+          {inputs, outputs, weights.data(), inputs, 1, biases.data(), parse_activation(activation, slope)});
+    }
+  }
+  return sources;
+}
+
+// Arrays come as handles because pybind11's own conversion takes longer than a small network.
+py::array as_floats(py::handle object) {
+  if (!Floats::check_(object)) throw py::type_error("expected a contiguous float32 array");
+  return py::reinterpret_borrow<py::array>(object);
+}
+
+struct Batch {
+  size_t rows;
+  Columns columns;
+};
+
+Batch view_batch(py::handle object) {
+  const py::array array = as_floats(object);
+  if (array.ndim() != 2) throw py::value_error("expected rows of numbers");
+  const size_t width = array.shape(1);
+  return {size_t(array.shape(0)), {static_cast<const float*>(array.data()), width, width}};
+}
+
+// None, (C,) or (rows, C).
+Columns view_conditions(py::handle object, size_t rows) {
+  if (object.is_none()) return {};
+  const py::array array = as_floats(object);
+  if (array.ndim() == 1) return {static_cast<const float*>(array.data()), size_t(array.size()), 0};
+  const Batch batch = view_batch(object);
+  if (batch.rows != rows) throw py::value_error("wrong number of rows of conditions");
+  return batch.columns;
+}
+
+// None, a float, which is kept in `shared`, or (rows,).
+Columns view_times(py::handle object, size_t rows, float& shared) {
+  if (object.is_none()) return {};
+  if (PyFloat_Check(object.ptr())) return {&(shared = PyFloat_AS_DOUBLE(object.ptr())), 1, 0};
+  const py::array array = as_floats(object);
+  if (size_t(array.size()) != rows) throw py::value_error("wrong number of times");
+  return {static_cast<const float*>(array.data()), 1, 1};
+}
+
+// Runs `compute` without the GIL, and returns the mean, or the mean and the variance.
+template <class Function>
+py::object compute_results(size_t rows, size_t outputs, bool with_variance, Function compute) {
+  Floats mean({rows, outputs});
+  std::optional<Floats> variance;
+  if (with_variance) variance.emplace(std::vector{rows, outputs});
+  const Results results{mean.mutable_data(), variance ? variance->mutable_data() : nullptr};
+  PythonCaller::run([&](Caller& caller) { compute(results, caller); });
+  if (variance) return py::make_tuple(mean, *variance);
+  return std::move(mean);
+}
+
+py::object evaluate(const Ensemble& ensemble, py::handle state, py::handle conditions, py::handle t,
+                    bool with_variance) {
+  const Batch batch = view_batch(state);
+  float shared_time;
+  const Columns middle = view_conditions(conditions, batch.rows),
+                last = view_times(t, batch.rows, shared_time);
+  return compute_results(batch.rows, ensemble.outputs(), with_variance, [&](Results results, Caller& caller) {
+    ensemble.evaluate(batch.rows, batch.columns, middle, last, results, caller);
+  });
+}
+
+py::object integrate(const Ensemble& ensemble, py::handle state, py::handle conditions, size_t steps,
+                     bool rk4, bool reverse, bool with_variance) {
+  const Batch batch = view_batch(state);
+  const Columns middle = view_conditions(conditions, batch.rows);
+  const Solver solver{rk4 ? Solver::rk4 : Solver::euler, steps, reverse};
+  return compute_results(batch.rows, ensemble.outputs(), with_variance, [&](Results results, Caller& caller) {
+    ensemble.integrate(batch.rows, batch.columns, middle, solver, results, caller);
+  });
+}
+
+py::tuple differentiate(const Jacobian& jacobian, py::handle x) {
+  const Batch batch = view_batch(x);
+  Floats derivatives({batch.rows, jacobian.outputs(), jacobian.inputs()});
+  float* const entries = derivatives.mutable_data();
+  const py::tuple moments =
+      compute_results(batch.rows, jacobian.outputs(), true, [&](Results results, Caller& caller) {
+        jacobian.evaluate(batch.rows, batch.columns, results, entries, caller);
+      });
+  return py::make_tuple(moments[0], moments[1], derivatives);
+}
+
+const char* fast_arithmetic(const std::string& target) {
+  constexpr const char* kNames[] = {"float32", "int16", "int8"};
+  return kNames[int(select_kernels<LayerKernels>(parse_target(target)).narrowest)];
+}
+
+}  // namespace
+}  // namespace diagcfm
+
+PYBIND11_MODULE(_native, module) {
+  using namespace diagcfm;
+  module.def("instruction_sets", available_targets);
+  module.def("fast_arithmetic", fast_arithmetic);
+
+  py::class_<Ensemble>(module, "Ensemble")
+      .def(py::init([](const MembersArgument& members, const std::string& target, bool fast) {
+        return Ensemble(view_members(members), parse_target(target),
+                        fast ? Precision::fast : Precision::float32);
+      }))
+      .def("evaluate", evaluate)
+      .def("integrate", integrate);
+
+  py::class_<Jacobian>(module, "Jacobian")
+      .def(py::init([](const MembersArgument& members, const std::string& target) {
+        return Jacobian(view_members(members), parse_target(target));
+      }))
+      .def("evaluate", differentiate);
+}

@@ -1,0 +1,195 @@
+#include "schedule.h"
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <optional>
+#include <utility>
+
+#include "buffer.h"
+#include "team.h"
+
+#if defined(__x86_64__)
+#include <xmmintrin.h>
+#endif
+
+namespace diagcfm {
+namespace {
+
+// Costs count vector multiply-adds, of which a core does about 7,000 in a microsecond.
+constexpr size_t kCostPerThread = 40'000;    // Repays asking for the thread count and waking a helper.
+constexpr size_t kCostPerLayerPart = 6'000;  // Repays passing a layer's activations between cores.
+constexpr size_t kCostPerClockRead = 1 << 22;
+// Fetching a block's weights from the L2 cache takes about as long as computing this many rows.
+constexpr size_t kFetchRows = 2;
+// Weights beyond this size crowd a core's L2 cache, so few rows run faster if each core keeps only a part.
+constexpr size_t kCachedWeightBytes = 400 << 10;
+// With more rows than this for each thread, fetching all weights for each block is hidden by the arithmetic.
+constexpr size_t kFewRowsPerThread = 2 * kTileRows;
+constexpr std::chrono::milliseconds kBetweenStopChecks{100};
+
+// Denormal numbers are a hundred times slower on many x86 cores. This also gives all threads the same
+// rounding.
+class FlushDenormals {
+#if defined(__x86_64__)
+ public:
+  FlushDenormals() { _mm_setcsr(_MM_MASK_MASK | _MM_FLUSH_ZERO_ON | kDenormalsAreZero); }
+  ~FlushDenormals() { _mm_setcsr(saved_); }
+
+ private:
+  static constexpr unsigned kDenormalsAreZero = 0x40;
+  const unsigned saved_ = _mm_getcsr();
+#endif
+};
+
+// Borrows the thread's scratch memory, so that a call made from a signal handler in mid-call gets other
+// memory.
+class Scratch {
+ public:
+  explicit Scratch(size_t floats) : buffer_(std::move(kept())) {
+    if (buffer_.size() < floats) buffer_ = Buffer(floats);
+  }
+  ~Scratch() { kept() = std::move(buffer_); }
+
+  float* data() const { return buffer_.data(); }
+
+ private:
+  static Buffer& kept() {
+    thread_local Buffer buffer;
+    return buffer;
+  }
+  Buffer buffer_;
+};
+
+struct Plan {
+  size_t threads;
+  bool split_layers;
+};
+
+Plan make_plan(const Workload& workload, size_t rows, size_t passes, Caller& caller) {
+  const double cost = double(workload.cost) * passes * (rows + kFetchRows);
+  if (cost < 2 * kCostPerThread) return {1, false};
+  const size_t threads = std::clamp<double>(caller.thread_count(), 1, cost / kCostPerThread);
+  const size_t layer_parts = workload.largest_layer_cost * (rows + kFetchRows) / kCostPerLayerPart;
+  const bool split_layers = workload.weight_bytes > kCachedWeightBytes && layer_parts > 1 &&
+                            rows <= std::min(kFewRowsPerThread * threads, kBlockRows);
+  return {std::min(threads, split_layers ? layer_parts : rows), split_layers};
+}
+
+}  // namespace
+
+class Call {
+ public:
+  Call(const LayerKernels& kernels, const Workload& workload, size_t rows, size_t matrices, Plan plan,
+       Caller& caller)
+      : kernels_(kernels),
+        caller_(caller),
+        team_(plan.threads),
+        split_layers_(plan.split_layers && team_.size() > 1),
+        rows_(rows),
+        block_rows_(split_layers_ ? rows : even_block_rows(rows, team_.size())),
+        matrix_floats_(floats_for(std::max(workload.widest, kPanelVectors * kMaxLanes))),
+        thread_floats_((matrices + 1) * matrix_floats_),
+        scratch_(team_.size() * thread_floats_) {}
+
+  void run(const std::function<void(Block&)>& compute) {
+    const auto take_blocks = [&](size_t thread) {
+      [[maybe_unused]] FlushDenormals flush;
+      for (size_t first; !stopped() && (first = next_row_.fetch_add(block_rows_)) < rows_;) {
+        Block block(*this, thread, first, std::min(block_rows_, rows_ - first));
+        compute(block);
+      }
+    };
+    team_.run(split_layers_ ? 1 : team_.size(), take_blocks, [this](size_t) { check_for_stop(); });
+  }
+
+  void apply(size_t thread, const PackedLayer& layer, Matrix input, Matrix output, size_t rows) {
+    const size_t cost = layer.cost() * (rows + kFetchRows);
+    if (split_layers_ && cost >= 2 * kCostPerLayerPart) {
+      apply_in_parts(layer, input, output, rows, std::min(team_.size(), cost / kCostPerLayerPart));
+    } else {
+      kernels_.apply(layer, input, output, rows, 0, layer.panels(), layer_scratch(thread));
+    }
+    if (thread == 0 && (unclocked_cost_ += cost) > kCostPerClockRead) check_for_stop();
+  }
+
+  bool stopped() const { return stopped_.load(std::memory_order_relaxed); }
+  float* block_scratch(size_t thread) const { return layer_scratch(thread) + matrix_floats_; }
+  size_t floats_for(size_t width) const {
+    return block_rows_ * row_stride(width) + kPanelVectors * kMaxLanes;
+  }
+
+ private:
+  // Each thread gets the same number of blocks, of whole tiles if there are many.
+  static size_t even_block_rows(size_t rows, size_t threads) {
+    const size_t blocks = round_up(ceil_div(rows, kBlockRows), threads);
+    return round_up(ceil_div(rows, blocks), blocks > 4 * threads ? kTileRows : 1);
+  }
+
+  float* layer_scratch(size_t thread) const { return scratch_.data() + thread * thread_floats_; }
+
+  // A layer of one panel cannot be split by its weights, so it is split by rows.
+  void apply_in_parts(const PackedLayer& layer, Matrix input, Matrix output, size_t rows, size_t most_parts) {
+    const size_t panels = layer.panels(), units = panels > 1 ? panels : rows,
+                 parts = std::min(most_parts, units);
+    const auto apply_part = [=, &layer](size_t part) {
+      [[maybe_unused]] FlushDenormals flush;
+      const size_t first = units * part / parts, end = units * (part + 1) / parts;
+      if (panels > 1) return kernels_.apply(layer, input, output, rows, first, end, layer_scratch(part));
+      kernels_.apply(layer, input.from_row(first), output.from_row(first), end - first, 0, 1,
+                     layer_scratch(part));
+    };
+    team_.run(parts, apply_part, [](size_t) {});
+  }
+
+  void check_for_stop() {
+    unclocked_cost_ = 0;
+    const auto now = std::chrono::steady_clock::now();
+    if (!next_stop_check_) next_stop_check_ = now + kBetweenStopChecks;
+    if (now < *next_stop_check_ || stopped()) return;
+    next_stop_check_ = now + kBetweenStopChecks;
+    if (caller_.wants_to_stop()) stopped_ = true;
+  }
+
+  const LayerKernels& kernels_;
+  Caller& caller_;
+  Team team_;
+  const bool split_layers_;
+  const size_t rows_, block_rows_, matrix_floats_, thread_floats_;
+  const Scratch scratch_;
+  std::atomic<bool> stopped_{false};
+  // What changes during the call has cache lines of its own.
+  alignas(128) std::atomic<size_t> next_row_{0};
+  alignas(128) size_t unclocked_cost_ = 0;
+  std::optional<std::chrono::steady_clock::time_point> next_stop_check_;
+};
+
+void Workload::add(const PackedNetwork& network, size_t times) {
+  weight_bytes += network.bytes();
+  for (const PackedLayer& layer : network.layers()) {
+    cost += times * layer.cost();
+    largest_layer_cost = std::max(largest_layer_cost, layer.cost());
+    widest = std::max({widest, layer.inputs, layer.outputs});
+  }
+}
+
+Block::Block(Call& call, size_t thread, size_t first_row, size_t rows)
+    : first_row(first_row), rows(rows), call_(call), thread_(thread), scratch_(call.block_scratch(thread)) {}
+
+Matrix Block::take(size_t width) {
+  return {std::exchange(scratch_, scratch_ + call_.floats_for(width)), row_stride(width)};
+}
+
+void Block::apply(const PackedLayer& layer, Matrix input, Matrix output) {
+  call_.apply(thread_, layer, input, output, rows);
+}
+
+bool Block::stopped() const { return call_.stopped(); }
+
+void for_each_block(const LayerKernels& kernels, const Workload& workload, size_t rows, size_t passes,
+                    size_t matrices, Caller& caller, const std::function<void(Block&)>& compute) {
+  if (rows > 0)
+    Call(kernels, workload, rows, matrices, make_plan(workload, rows, passes, caller), caller).run(compute);
+}
+
+}  // namespace diagcfm

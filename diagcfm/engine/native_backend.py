@@ -1,0 +1,107 @@
+"""The backend that runs the C++ kernels on NumPy arrays."""
+
+import functools
+import importlib
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from diagcfm.engine.arrays import Device
+from diagcfm.engine.network import Activation, Network
+from diagcfm.errors import InputError
+
+_native = importlib.import_module("diagcfm._native")
+
+__all__ = [
+    "Ensemble",
+    "Flow",
+    "FlowEnsemble",
+    "Mlp",
+    "fast_arithmetic",
+    "instruction_set",
+    "instruction_sets",
+    "select_device",
+]
+
+NO_ACTIVATION = Activation("")
+
+
+def instruction_sets() -> list[str]:
+    """Those that this CPU can run, fastest first."""
+    return _native.instruction_sets()
+
+
+def instruction_set() -> str:
+    """The one that networks are packed for: the fastest, unless DIAGCFM_INSTRUCTION_SET names another."""
+    available = instruction_sets()
+    chosen = os.environ.get("DIAGCFM_INSTRUCTION_SET") or available[0]
+    if chosen not in available:
+        raise InputError(f"DIAGCFM_INSTRUCTION_SET is {chosen!r}, but this CPU runs {', '.join(available)}")
+    return chosen
+
+
+def fast_arithmetic() -> str:
+    """What hidden layers multiply in at precision="fast": "int8", "int16" or "float32"."""
+    return _native.fast_arithmetic(instruction_set())
+
+
+def select_device(given: Device) -> None:
+    return None
+
+
+def _layers(network: Network) -> list[tuple[np.ndarray, np.ndarray, str, float]]:
+    layers = zip(network.weights, network.biases, [*network.activations, NO_ACTIVATION], strict=True)
+    return [(weight, bias, *activation) for weight, bias, activation in layers]
+
+
+def _pack(networks: Sequence[Network], precision: str) -> Any:
+    return _native.Ensemble(list(map(_layers, networks)), instruction_set(), precision == "fast")
+
+
+class Mlp:
+    def __init__(self, network: Network, precision: str, device: None) -> None:
+        self.packed = _pack([network], precision)
+
+    def evaluate(self, x: np.ndarray) -> np.ndarray:
+        return self.packed.evaluate(x, None, None, False)
+
+
+class Flow(Mlp):
+    def velocity(self, state: np.ndarray, t: float | np.ndarray, conditions: np.ndarray | None) -> np.ndarray:
+        return self.packed.evaluate(state, conditions, t, False)
+
+    def integrate(
+        self, state: np.ndarray, conditions: np.ndarray | None, steps: int, method: str, reverse: bool
+    ) -> np.ndarray:
+        return self.packed.integrate(state, conditions, steps, method == "rk4", reverse, False)
+
+    def synthesize(
+        self, state: np.ndarray, labels: int, conditions: np.ndarray | None, steps: int, method: str
+    ) -> tuple[np.ndarray, np.ndarray]:
+        final_state = self.integrate(state, conditions, steps, method, reverse=False)
+        return final_state, np.einsum("ij,ij->i", final_state[:, -labels:], final_state[:, -labels:])
+
+
+class Ensemble:
+    def __init__(self, networks: Sequence[Network], precision: str, device: None) -> None:
+        self.networks = networks
+        self.packed = _pack(networks, precision)
+
+    @functools.cached_property
+    def packed_for_jacobian(self) -> Any:
+        return _native.Jacobian(list(map(_layers, self.networks)), instruction_set())
+
+    def evaluate(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.packed.evaluate(x, None, None, True)
+
+    def jacobian(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return self.packed_for_jacobian.evaluate(x)
+
+
+class FlowEnsemble(Ensemble):
+    def analyze(
+        self, state: np.ndarray, conditions: np.ndarray | None, steps: int, method: str
+    ) -> tuple[np.ndarray, np.ndarray]:
+        return self.packed.integrate(state, conditions, steps, method == "rk4", True, True)
