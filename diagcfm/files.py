@@ -40,7 +40,7 @@ def check_outputs(*outputs: PathLike | None, inputs: Iterable[PathLike | None] =
 
 @contextmanager
 def atomic_write(path: PathLike) -> Iterator[Path]:
-    """Yield a temporary path with the suffix of `path`. It replaces `path` if the block ends without error."""
+    """Yield a temporary path with the suffix of `path`. It replaces `path` if the block succeeds."""
     target = _writable(path)
     temporary = target.with_name(f".diagcfm-{secrets.token_hex(6)}{Path(path).suffix}")
     try:
@@ -66,7 +66,10 @@ def _writable(path: PathLike) -> Path:
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"An output must be a path, not {type(path).__name__}.")
     target = _resolve(path)
-    exists = os.path.exists(target)
+    try:
+        exists = target.exists()
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from error
     if exists and not target.is_file():
         raise InputError(f"Cannot write {path}: it is a {'folder' if target.is_dir() else 'device or pipe'}.")
     if not os.path.isdir(target.parent):

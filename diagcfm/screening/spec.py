@@ -54,7 +54,7 @@ class Spec:
 
 
 def parse_specs(specs: SpecLike, schema: Schema) -> list[Spec]:
-    """Parse one spec (a mapping), a list of them, or a table with one spec a row, where empty cells are free."""
+    """Parse one spec (a mapping), a list of them, or a table with one a row, whose empty cells are free."""
     if isinstance(specs, Mapping | pd.Series):
         return [_parse_mapping(specs, schema)]
     rows: Iterable[Any]
@@ -117,7 +117,8 @@ def _columns(names: Iterable[object], schema: Schema) -> list[Column]:
     for wanted in names:
         if find_name(wanted, known) is None and (unused := find_name(wanted, list(schema.ignored))):
             raise InputError(
-                f"Column {unused!r} was left out of the model. To set a requirement on it, fit again with it as "
+                f"Column {unused!r} was left out of the model. To set a requirement on it, fit again "
+                "with it as "
                 "a label or a design variable."
             )
         name = match_name(wanted, known, "the model")
@@ -152,7 +153,8 @@ def _parse_cells(cells: Iterable[tuple[Column, object]], schema: Schema) -> Spec
             (labels if name in schema.labels.columns else designs)[name] = asked
         if direction and objective:
             raise InputError(
-                f"A spec can rank by one column, but has min or max on {objective[0]!r} and {name!r}. Give one "
+                f"A spec can rank by one column, but has min or max on {objective[0]!r} and {name!r}. "
+                "Give one "
                 "of them a limit."
             )
         objective = (name, direction) if direction else objective
@@ -217,7 +219,8 @@ def _parse_levels(column: Column, text: str) -> Requirement:
     options = [_BARE.fullmatch(option.strip()) for option in text.split("|")]
     if not column.values or not all(options):
         raise InputError(
-            f"Cannot read {listing([text])} for {column.name!r}: | chooses among categories or levels. {_FORMS}"
+            f"Cannot read {listing([text])} for {column.name!r}: | chooses among categories or "
+            f"levels. {_FORMS}"
         )
     values = sorted({_number(column, option[1]) for option in options if option})
     return Requirement(values[0], values[-1], categories=tuple(values))
@@ -242,7 +245,7 @@ def _parse_part(column: Column, part: str, cell: str) -> Requirement:
 
 
 def _number(column: Column, written: Any) -> float:
-    """A finite number. One that misses a level only by rounding, as 0.3 misses 0.1 + 0.2, means that level."""
+    """A finite number. One that misses a level by rounding, as 0.3 misses 0.1 + 0.2, means that level."""
     try:
         value = float(written)
     except OverflowError:

@@ -50,7 +50,7 @@ def parse_numbers(cells: pd.Series) -> tuple[np.ndarray, np.ndarray]:
 
 
 def as_numbers(cells: pd.Series, advice: str = "") -> np.ndarray:
-    """The cells as float64, NaN where missing. Raises if one holds text that is no mark of a missing value."""
+    """The cells as float64, NaN where missing. Raises for text that does not mark a missing value."""
     numbers, other = parse_numbers(cells)
     if other.any():
         row = int(other.argmax())

@@ -82,7 +82,8 @@ class Column:
         found = find_name(text, known, units_optional=False) or find_name(text.removesuffix(".0"), known)
         if found is None:
             raise InputError(
-                f"Column {self.name!r} has no category {listing([text])}. {suggestion(text, known, 'categories')}"
+                f"Column {self.name!r} has no category {listing([text])}. "
+                f"{suggestion(text, known, 'categories')}"
             )
         return self._places[found]
 
@@ -105,7 +106,7 @@ class Column:
         return self.take(places), places < 0
 
     def encode(self, cells: pd.Series) -> np.ndarray:
-        """The cells' coordinates, shaped (rows, width). Numbers need not be legal, but none may be missing."""
+        """The cells' coordinates, shaped (rows, width). Numbers need not be legal. None may be missing."""
         if self.scale is None:
             places = self.places(cells)
             missing, encoded = places < 0, self.codes[places]

@@ -186,7 +186,8 @@ def _link(
         links.append(link)
         undo = " To free them, pass linked=[] (--no-links)." if groups is None else ""
         notes.append(
-            f"{listing(group)} are linked: designs use only their {len(link.combinations):,} observed combinations.{undo}"
+            f"{listing(group)} are linked: designs use only their {len(link.combinations):,} observed "
+            f"combinations.{undo}"
         )
     return links, notes
 
@@ -206,8 +207,10 @@ def _role_notes(ignored: Mapping[str, str], doubtful: Sequence[str]) -> list[str
             notes.append(message.format(listing(names, len(names))))
     if doubtful:
         notes.append(
-            f"Kept as design variables, though they largely follow from other columns: {listing(doubtful)}. If "
-            "one is an output, add it to labels (--labels) or ignore (--ignore). List the design variables in "
+            "Kept as design variables, though they largely follow from other columns: "
+            f"{listing(doubtful)}. If "
+            "one is an output, add it to labels (--labels) or ignore (--ignore). List the design "
+            "variables in "
             "designs (--designs) to settle it."
         )
     return notes

@@ -30,8 +30,12 @@ def holds_numbers(cells: pd.Series) -> bool:
     found = numbers[~np.isnan(numbers)]
     if not other.any():
         return len(found) > 0
-    # Grades such as 304, 316 and 316L are few, and each is repeated.
-    return other.sum() <= len(found) and (len(np.unique(found)) > FEW_LEVELS or other.sum() * 50 < len(found))
+    if other.sum() * 50 < len(found):
+        return True
+    # Grades such as 304, 316 and 316L are few. Many values such as '12.5 mm' are numbers in need of repair.
+    text = cells.dropna().astype("string[pyarrow]").str.strip()
+    numberlike = text[text.str.fullmatch(r"\W{0,2}\d[\d.,]*([eE][+-]?\d+)?\D{0,8}")]
+    return len(numberlike) * 2 >= len(text) and numberlike.nunique() > FEW_LEVELS
 
 
 def clean_cells(cells: pd.Series, numeric: bool, advice: str = "") -> pd.Series:

@@ -15,6 +15,7 @@ HEAD_ROWS = 200
 # A comma comes late because it may be a decimal mark, and a space last because names hold spaces.
 _SEPARATORS = ("\t", ";", "|", ",", " ")
 _NUMERIC = re.compile(r"[+\-\N{MINUS SIGN}]?[.,]?\d[\d.,'\s]*([eEdD][+-]?\d+)?%?")
+_DECIMAL_COMMA = re.compile(r"[+-]?\d+(,\d+)?\s*")
 _MISSING = re.compile(NO_NUMBER, re.IGNORECASE)
 _REQUIREMENT = re.compile(
     r"(min|max)(,.*)?|[<>=≤≥]+\s*[-+.\d].*|[-+.\d]+\s*(\.\.|\+-|\+/-|±).*", re.IGNORECASE
@@ -48,7 +49,10 @@ def find_separator(lines: Sequence[str]) -> str:
         widths = Counter(len(row) for row in split_lines(content, separator))
         agreement[separator] = max((count for width, count in widths.items() if width > 1), default=0)
     best = max(agreement.values())
-    if best * 2 <= len(content):
+    decimal_commas = (
+        len(content) > 1 and "," not in content[0] and all(map(_DECIMAL_COMMA.fullmatch, content[1:]))
+    )
+    if best * 2 <= len(content) or decimal_commas:
         return "\t"  # a single column
     return next(separator for separator in _SEPARATORS if agreement[separator] >= 0.8 * best)
 
@@ -62,24 +66,35 @@ def find_layout(rows: Sequence[Sequence[object]]) -> Layout:
         return Layout([], len(rows))
     usual = sorted(filled[index] for index in used)[len(used) // 2]
     full = [index for index in used if filled[index] > usual / 2]
-    first = next((index for index in full if _is_data(cells[index], cells[index + 1 :])), None)
+    first = next((index for index in full if _is_data(cells, index, after_names=index > full[0])), None)
     above = [index for index in full if first is None or index < first]
     if not above:
         return Layout([], full[0])
     if first is None:  # nothing but text
         above = above[:1]
     units = above.pop() if len(above) > 1 and _is_units(cells[above[-1]]) else None
-    # Of a title, a row of groups and the names, the names fill the most cells and come last.
-    header = max(above, key=lambda index: (min(filled[index], usual), not _is_comment(cells[index]), index))
+    # Of a title, a row of groups and the names, the names fit the data's width best and come last.
+    width = max(map(len, cells[first:]))
+    header = max(above, key=lambda index: (-abs(filled[index] - width), not _is_comment(cells[index]), index))
     names = list(cells[header])
     if _is_comment(names) and names[0] != "#":
         names[0] = names[0].lstrip("#% ")
     elif names[0] == "#" and first is not None and len(names) > len(cells[first]):
         names = names[1:]
+    elif _has_row_numbers(cells[header + 1 :], len(names)):
+        names = ["", *names]
     skipped = [
         index for index in range(header + 1, first or 0) if index == units or _is_comment(cells[index])
     ]
     return Layout(names, max([header, *skipped]) + 1)
+
+
+def _has_row_numbers(rows: Sequence[Sequence[str]], named: int) -> bool:
+    """Whether each row starts with its number, for which the header has no place, as R writes tables."""
+    rows = [row for row in rows if row]
+    if len(rows) < 2 or not all(len(row) == named + 1 and row[0].isdecimal() and row[-1] for row in rows):
+        return False
+    return all(float(row[0]) < float(later[0]) for row, later in itertools.pairwise(rows))
 
 
 def _is_comment(row: Sequence[str]) -> bool:
@@ -90,20 +105,27 @@ def _is_value(cell: str) -> bool:
     return bool(_NUMERIC.fullmatch(cell) or _REQUIREMENT.fullmatch(cell))
 
 
-def _is_data(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
-    """Whether a row holds numbers in the columns where the rows below do."""
+def _is_data(rows: Sequence[Sequence[str]], index: int, after_names: bool) -> bool:
+    """Whether a row holds numbers. Names may be numbers too, but then some stand as text over numbers."""
+    row = rows[index]
+    present = [cell for cell in row if cell]
     if _is_comment(row) or not any(map(_is_value, row)):
         return False
-    present = [cell for cell in row if cell]
-    if len(present) > 2 and present == list(map(str, range(len(present)))):  # pandas' names for an array
-        return False
-    later = [other for other in below[-20:] if any(other)]
+    if not after_names and len(present) > 2 and present == list(map(str, range(len(present)))):
+        return False  # pandas' names for the columns of an array
+    later = [other for other in rows[index + 1 :][-20:] if any(other)]
+    misfits = 0
     for place, cell in enumerate(row):
         if not _is_value(cell) and not _MISSING.fullmatch(cell):
             column = [other[place] for other in later if place < len(other) and other[place]]
-            if sum(map(_is_value, column)) > len(column) / 2:
-                return False
-    return True
+            misfits += sum(map(_is_value, column)) > len(column) / 2
+    # Below a row of names, a few faulty cells do not make a second header.
+    below_names = (
+        after_names
+        and len(rows[index - 1]) == len(row)
+        and sum(map(bool, rows[index - 1])) >= len(present) - 1
+    )
+    return misfits <= (sum(map(_is_value, row)) if below_names else 0)
 
 
 def _is_units(row: Sequence[str]) -> bool:

@@ -14,7 +14,7 @@ import pandas as pd
 
 from diagcfm.errors import InputError
 from diagcfm.files import PathLike, check_input
-from diagcfm.tables.layout import HEAD_ROWS, find_layout, find_separator, split_lines
+from diagcfm.tables.layout import HEAD_ROWS, Layout, find_layout, find_separator, split_lines
 from diagcfm.tables.limits import MAX_FILE_BYTES, MAX_WORKBOOK_BYTES, check_limit, check_shape
 from diagcfm.tables.names import find_name, listing, suggestion
 from diagcfm.tables.spelling import convert_text
@@ -25,22 +25,29 @@ __all__ = ["TableLike", "read_table"]
 TableLike = pd.DataFrame | PathLike
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+# A table holds too few letters to tell one legacy code page from another.
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _SUMMARY_ROW = re.compile(r"(grand )?totals?:?|sum:?|mean:?|average:?", re.IGNORECASE)
 
 
 def read_table(
-    table: TableLike, *, sheet: str | None = None, names: Sequence[str] | None = None
+    table: TableLike,
+    *,
+    sheet: str | None = None,
+    names: Sequence[str] | None = None,
+    encoding: str | None = None,
 ) -> pd.DataFrame:
     """A DataFrame with distinct text names, from a DataFrame or a file. The input is never changed.
 
-    `sheet` picks a workbook's sheet; the default is the first visible one that holds anything. `names` names
-    the columns, in place of the header or of `column_1`, `column_2`, ... for a file that has none.
+    `sheet` picks a workbook's sheet; the default is the largest visible one. `names` names the columns, in
+    place of the header or of `column_1`, `column_2`, ... for a file that has none. `encoding` is for text
+    that is neither Unicode nor Windows-1252.
     """
     if isinstance(table, pd.DataFrame):
         check_shape(*table.shape, "The table")
         frame, subject = table, "The table"
     elif isinstance(table, str | os.PathLike):
-        frame, subject = _read_file(check_input(table), sheet), str(table)
+        frame, subject = _read_file(check_input(table), sheet, encoding), str(table)
     else:
         raise InputError(
             f"A table must be a pandas DataFrame or the path of a file, not {type(table).__name__}."
@@ -58,14 +65,14 @@ def _check_distinct(names: Sequence[str], subject: str) -> None:
         raise InputError(f"{subject} has more than one column named {listing(repeated)}. Rename them.")
 
 
-def _read_file(path: Path, sheet: str | None) -> pd.DataFrame:
+def _read_file(path: Path, sheet: str | None, encoding: str | None) -> pd.DataFrame:
     check_limit(path.stat().st_size, MAX_FILE_BYTES, str(path), "bytes")
     suffix = path.suffix.lower()
     if suffix in _WORKBOOKS:
         return _read_workbook(path, sheet)
     if sheet is not None:
         raise InputError(f"{path} is not a workbook, so it has no sheet {sheet!r}.")
-    return _read_parquet(path) if suffix in (".parquet", ".pq") else _read_text(path)
+    return _read_parquet(path) if suffix in (".parquet", ".pq") else _read_text(path, encoding)
 
 
 def _read_parquet(path: Path) -> pd.DataFrame:
@@ -75,7 +82,8 @@ def _read_parquet(path: Path) -> pd.DataFrame:
     try:
         metadata = pyarrow.parquet.read_metadata(path)
         check_shape(metadata.num_rows, metadata.num_columns, str(path))
-        return pd.read_parquet(path)
+        frame = pd.read_parquet(path)
+        return frame.reset_index(drop=not any(frame.index.names), allow_duplicates=True)
     except (pyarrow.ArrowException, OSError) as error:
         raise InputError(f"{path} cannot be read as a Parquet file: {error}") from error
 
@@ -102,7 +110,8 @@ def _read_workbook(path: Path, sheet: str | None) -> pd.DataFrame:
                     )
                 titles = [found]
             # A cover or a sheet of notes is smaller than the data.
-            chosen = max(map(book.get_sheet_by_name, titles), key=lambda tab: tab.height * tab.width)
+            sheets = (book.get_sheet_by_name(title, load_merged_cells=False) for title in titles)
+            chosen = max(sheets, key=lambda tab: tab.height * tab.width)
             check_shape(chosen.height, chosen.width, str(path))
             rows = chosen.to_python()
     except (calamine.CalamineError, zipfile.BadZipFile, OSError) as error:
@@ -112,15 +121,25 @@ def _read_workbook(path: Path, sheet: str | None) -> pd.DataFrame:
     return _finish(body.mask(body == "").infer_objects(), layout.names, path)
 
 
-def _read_text(path: Path) -> pd.DataFrame:
-    import charset_normalizer
+def _decode(path: Path, encoding: str | None) -> str:
+    import chardet
 
-    decoded = charset_normalizer.from_bytes(path.read_bytes()).best()
-    if decoded is None:
+    raw = path.read_bytes()
+    encoding = (
+        encoding or chardet.detect(raw, max_bytes=len(raw) + 1, include_encodings=_ENCODINGS)["encoding"]
+    )
+    if encoding is None:
         raise InputError(
-            f"{path} is not a text table. Workbooks must end in .xlsx, and Parquet files in .parquet."
+            f"{path} is not text. A workbook's name must end in .xlsx, a Parquet file's in .parquet."
         )
-    text = str(decoded).replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+    try:
+        return raw.decode(encoding)
+    except (UnicodeError, LookupError) as error:
+        raise InputError(f"{path} cannot be read as {encoding} text: {error}. Save it as UTF-8.") from error
+
+
+def _read_text(path: Path, encoding: str | None) -> pd.DataFrame:
+    text = _decode(path, encoding).replace("\r\n", "\n").replace("\r", "\n").strip("\ufeff\x1a")
     stream = io.BytesIO(text.encode())
     lines = [line.decode() for line in itertools.islice(stream, 2 * HEAD_ROWS)]
     try:
@@ -129,7 +148,10 @@ def _read_text(path: Path) -> pd.DataFrame:
         layout = find_layout(head)
         width = max([len(layout.names), *map(len, head[layout.start :]), 1])
         check_shape(text.count("\n") - layout.start, width, str(path))
-        commas = any(re.search(r"\d,\d", cell) for row in head[layout.start :] for cell in row)
+        _check_widths(head, layout, path)
+        # With decimal commas about, '1.250' may be a thousand, so leave every number to convert_text.
+        mark, pattern = ('"', r'"[-+\d.]*\d,\d') if separator == "," else (",", r"\d,\d")
+        commas = mark in text and re.search(pattern, text)
         stream.seek(0)
         body = pd.read_csv(
             stream,
@@ -142,7 +164,6 @@ def _read_text(path: Path) -> pd.DataFrame:
             dtype=str if commas else None,
             keep_default_na=False,
             na_values=[""],
-            float_precision="round_trip",
             low_memory=False,
         )
     except (csv.Error, pd.errors.ParserError) as error:
@@ -152,11 +173,22 @@ def _read_text(path: Path) -> pd.DataFrame:
     return _finish(body, layout.names, path, likely_decimal="," if separator == ";" else None)
 
 
+def _check_widths(head: Sequence[Sequence[str]], layout: Layout, path: Path) -> None:
+    """A value beyond the last name means that a row has slipped. pandas checks only the later rows."""
+    named = len(layout.names)
+    for number, row in enumerate(head[layout.start :], layout.start + 1):
+        if named and any(map(str.strip, row[named:])) and not row[0].startswith("#"):
+            raise InputError(f"{path} has {named} column names, but {len(row)} values in line {number}.")
+
+
 def _finish(
     body: pd.DataFrame, header: Sequence[str], path: Path, likely_decimal: str | None = None
 ) -> pd.DataFrame:
     """Name the columns, drop what is not data, and convert the cells."""
     body = body.dropna(how="all")
+    if body.shape[1] > 1 and body[0].dtype.kind not in "fiubM":  # remarks between or below the rows
+        remarks = body[0].astype("string").str.match(r"#\s|```", na=False)
+        body = body[~remarks]
     if len(body) and _SUMMARY_ROW.fullmatch(str(body.iloc[-1].dropna().iloc[0]).strip()):
         body = body.iloc[:-1]
     titles = {}

@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 import pandas as pd
 
+from diagcfm.tables.cells import parse_numbers
 from diagcfm.tables.kinds import FEW_LEVELS, holds_numbers
 from diagcfm.tables.names import without_units
 
@@ -13,8 +14,8 @@ __all__ = ["find_outputs", "is_identifier"]
 
 _BOOKKEEPING = re.compile(
     r"(.* )?(id|uuid|guid|timestamp|date|filename|notes?|comments?|remarks?)|unnamed.*|#"
-    r"|(index|idx|no|nr|row|run|case|batch|job|trial|sample|seed|iteration|iter|experiment|sim|simulation|design"
-    r"|file|path|folder|status|author|user)( (no|nr|number|name|index))?"
+    r"|(index|idx|no|nr|row|run|case|batch|job|trial|sample|seed|iteration|iter|experiment"
+    r"|sim|simulation|design|file|path|folder|status|author|user)( (no|nr|number|name|index))?"
 )
 _OUTPUT_WORDS = frozenset(
     """
@@ -26,6 +27,7 @@ _OUTPUT_WORDS = frozenset(
 )
 _ROWS = 4_000
 _MOST_FEATURES = 400
+_MOST_PEELED = 32
 _KNOTS = (0.25, 0.5, 0.75)
 
 
@@ -44,8 +46,11 @@ def is_identifier(cells: pd.Series) -> bool:
     if not holds_numbers(cells):
         distinct = present.astype(str).nunique()
         return named or distinct > max(FEW_LEVELS, len(present) / 2)
-    numbers = pd.to_numeric(present, errors="coerce").dropna().to_numpy(dtype=np.float64)
-    if len(numbers) < 2 or (numbers != np.rint(numbers)).any():
+    numbers, other = parse_numbers(present)
+    numbers = numbers[~np.isnan(numbers)]
+    if other.any() or len(numbers) < 2:
+        return named
+    if (numbers != np.rint(numbers)).any():
         return named and name.casefold().endswith(("timestamp", "date"))
     if _words(name)[-1:] == ["id"] and len(_words(name)) > 1:  # 'Tube ID' may be an inner diameter
         named = len(np.unique(numbers)) > len(numbers) / 2
@@ -80,14 +85,15 @@ def find_outputs(
     sure = [name for name in named if shares[name] >= 0.4]
     doubtful = [name for name in named if 0.15 <= shares[name] < 0.4]
 
-    # Peel off the column that the others explain best, until none is explained.
+    # An output makes its inputs look explained too, but only it is correlated with each of them.
     rest = [name for name in names if name not in sure]
     peeled: list[str] = []
     while True:
         shares = fits.explained_by_the_rest([name for name in varied if name in rest], rest)
-        best = max(shares, key=shares.__getitem__, default=None)
-        if best is None or shares[best] < 0.8 or len(peeled) >= 32:
+        explained = [name for name, share in shares.items() if share >= 0.8]
+        if not explained or len(peeled) >= _MOST_PEELED:
             break
+        best = max(explained, key=lambda name: fits.correlation(name, rest))
         peeled.append(best)
         rest.remove(best)
     independent = max(shares.values(), default=0.0) < 0.1
@@ -153,6 +159,11 @@ class _Fits:
             unexplained = np.linalg.inv(precision[np.ix_(own, own)])[0, 0]
             shares[name] = self._beyond_chance(1 - unexplained, len(used) - len(own))
         return shares
+
+    def correlation(self, name: str, others: Sequence[str]) -> float:
+        """The sum of a column's squared rank correlations with others."""
+        ranks = [self._columns[other][0] for other in others]
+        return float((self._gram[self._columns[name][0], ranks] ** 2).sum())
 
     def is_linear(self, name: str, by: Sequence[str]) -> bool:
         """Whether a column is a weighted sum of others, as in a mixture. Any of them could be the output."""

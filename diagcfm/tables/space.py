@@ -106,7 +106,7 @@ class DesignSpace:
         return snapped
 
     def decode(self, encoded: np.ndarray) -> pd.DataFrame:
-        """The nearest allowed design to each of (rows, width). Every limit holds exactly in the user's units."""
+        """The nearest allowed design to each of (rows, width). Limits hold exactly in the user's units."""
         encoded = np.asarray(encoded, dtype=np.float64)
         values = {}
         for name, span in self._intervals.items():

@@ -54,6 +54,8 @@ def convert_text(frame: pd.DataFrame, likely_decimal: str | None = None) -> pd.D
 
 def _tidy(cells: pd.Series) -> pd.Series:
     text = cells.astype("string[pyarrow]").fillna("").str.strip()
+    if text.str.contains("[^ -~]").any():
+        text = text.str.normalize("NFC").str.replace("\N{NO-BREAK SPACE}", " ")
     text = text.str.replace(f"^'( *{FORMULA_START})", r"\1", regex=True)
     text = text.str.replace("^\N{MINUS SIGN}", "-", regex=True)
     return text.str.replace(r"^([+-]?\d*\.\d*)[dD]([+-]\d+)$", r"\1e\2", regex=True)  # Fortran's 1.5D+03
@@ -83,4 +85,8 @@ def _convert(text: pd.Series, commas: np.ndarray, points: np.ndarray) -> pd.Seri
     if lower[~blank].isin(["true", "false"]).all():
         return (lower == "true").astype(object).mask(blank).infer_objects()
     # Whether other text is a category, a mark of a missing value or a mistake depends on the column's role.
-    return (plain if numeric.sum() * 2 >= (~blank).sum() else text).astype(object).mask(blank).infer_objects()
+    cells = text.astype(object).mask(blank)
+    mostly_numbers = numeric.sum() * 2 >= (~blank).sum()
+    return (
+        cells.mask(numeric, pd.Series(numbers, index=text.index)) if mostly_numbers else cells.infer_objects()
+    )
