@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,7 @@ from diagcfm.tables.names import find_name, listing, match_name
 
 __all__ = ["Requirement", "Spec", "SpecLike", "parse_specs", "parse_words"]
 
-SpecLike = Mapping[str, Any] | Sequence[Mapping[str, Any]] | pd.Series | TableLike
+SpecLike: TypeAlias = Mapping[str, Any] | Sequence[Mapping[str, Any]] | pd.Series | TableLike
 
 # A point that is followed by another belongs to a range: '1..2'.
 _SIZE = r"(?:[0-9]+(?:\.(?!\.)[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"

@@ -9,6 +9,7 @@ import zipfile
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TypeAlias
 
 import pandas as pd
 
@@ -22,7 +23,7 @@ from diagcfm.tables.writing import FORMULA_START
 
 __all__ = ["TableLike", "read_table"]
 
-TableLike = pd.DataFrame | PathLike
+TableLike: TypeAlias = pd.DataFrame | PathLike
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 # A table holds too few letters to tell one legacy code page from another.
@@ -44,7 +45,7 @@ def read_table(
     that is neither Unicode nor Windows-1252.
     """
     if isinstance(table, pd.DataFrame):
-        check_shape(*table.shape, "The table")
+        check_shape(len(table), table.shape[1], "The table")
         frame, subject = table, "The table"
     elif isinstance(table, str | os.PathLike):
         frame, subject = _read_file(check_input(table), sheet, encoding), str(table)
@@ -191,7 +192,7 @@ def _finish(
         body = body[~remarks]
     if len(body) and _SUMMARY_ROW.fullmatch(str(body.iloc[-1].dropna().iloc[0]).strip()):
         body = body.iloc[:-1]
-    titles = {}
+    titles: dict[int, str] = {}
     for place in range(body.shape[1]):
         title = " ".join(header[place].splitlines()) if place < len(header) else ""
         if title or body[place].notna().any():
