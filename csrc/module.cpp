@@ -17,6 +17,9 @@
 namespace py = pybind11;
 
 namespace diagcfm {
+
+void bind_training(py::module_& module);
+
 namespace {
 
 using Floats = py::array_t<float, py::array::c_style>;
@@ -200,6 +203,7 @@ PYBIND11_MODULE(_native, module) {
   using namespace diagcfm;
   module.def("instruction_sets", available_targets);
   module.def("fast_arithmetic", fast_arithmetic);
+  bind_training(module);
 
   py::class_<Ensemble>(module, "Ensemble")
       .def(py::init([](const MembersArgument& members, const std::string& target, bool fast) {

@@ -1,0 +1,63 @@
+"""A trained flow in use: synthesis, analysis, and the paper's four uncertainty scores (its section 4.2)."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from diagcfm.engine import Network, compile_flow, compile_flow_ensemble
+from diagcfm.engine.arrays import Array
+from diagcfm.flow.states import LABEL_WEIGHT, path, source_state, target_state
+
+__all__ = ["FLOW_STEPS", "Generator"]
+
+FLOW_STEPS = 30  # Euler steps, as in the paper.
+
+
+class Generator:
+    """Designs from labels, in encoded coordinates. Scores are in squared standardised labels.
+
+    `flows[0]` is the flow; any others serve Ensemble Variance. Designs are drawn with `steps` Euler steps of
+    `sampler`, a distilled network, or of the flow if there is none.
+    """
+
+    def __init__(
+        self, flows: Sequence[Network], labels: int, sampler: Network | None = None, steps: int = FLOW_STEPS
+    ) -> None:
+        self.flows, self.sampler, self.steps = tuple(flows), sampler, steps
+        self.labels, self.size = labels, flows[0].outputs - labels
+        self.flow = compile_flow(flows[0])
+        self._samplers = {each: compile_flow(sampler or flows[0], each) for each in ("float32", "fast")}
+
+    def synthesize(
+        self, noise: Array, labels: Array, conditions: Array, precision: str = "float32"
+    ) -> tuple[Array, Array]:
+        """A design (rows, P) for each row of noise and labels, and its Zero-Deviation (rows,)."""
+        source = source_state(noise, labels)
+        state, deviation = self._samplers[precision].synthesize(source, self.labels, conditions, self.steps)
+        return state[:, : self.size], deviation / LABEL_WEIGHT**2
+
+    def undistilled(self, steps: int = FLOW_STEPS) -> "Generator":
+        """The same flow, drawing its designs by its own rollouts."""
+        return Generator(self.flows, self.labels, None, steps)
+
+    def analyze(self, designs: np.ndarray, conditions: np.ndarray) -> np.ndarray:
+        """The labels (rows, L) at which the flow arrives, going backwards from [x; 0]."""
+        state = self.flow.integrate(target_state(designs, self.labels), conditions, FLOW_STEPS, reverse=True)
+        return state[:, self.size :] / LABEL_WEIGHT
+
+    def scores(
+        self, noise: np.ndarray, labels: np.ndarray, conditions: np.ndarray, designs: np.ndarray
+    ) -> dict[str, np.ndarray]:
+        """The scores other than Zero-Deviation, for designs made from this noise and these labels."""
+        target = target_state(designs, self.labels)
+        middle, velocity = path(source_state(noise, labels), target, 0.5)
+        scores = {
+            "self_consistency": np.square(self.analyze(designs, conditions) - labels).sum(axis=1),
+            "flow_matching_loss": np.square(self.flow.velocity(middle, 0.5, conditions) - velocity).sum(
+                axis=1
+            ),
+        }
+        if len(self.flows) > 1:
+            _, variance = compile_flow_ensemble(self.flows).analyze(target, conditions, FLOW_STEPS)
+            scores["ensemble_variance"] = variance[:, self.size :].sum(axis=1) / LABEL_WEIGHT**2
+        return scores
