@@ -1,14 +1,41 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-NATIVE_SOURCES := $(shell find csrc -name '*.cpp' -o -name '*.h')
+NATIVE := setup.py $(wildcard csrc/*.* csrc/per_target/*)
 
-.PHONY: lint
+.PHONY: demo test lint bench sanitize arm gpu-check clean
 
-lint:
+demo: $(VENV)/with-examples
+	$(BIN)/diagcfm demo
+
+test: $(VENV)/with-test
+	$(BIN)/pytest
+
+lint: $(VENV)/with-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 # kernels/ is installed as diagcfm.kernels, so mypy reads a copy in that layout.
 	rm -rf build/typecheck && mkdir -p build/typecheck
 	cp -R diagcfm build/typecheck/ && cp -R kernels build/typecheck/diagcfm/
 	$(BIN)/mypy build/typecheck/diagcfm
+
+bench: $(VENV)/with-bench
+	$(BIN)/pytest bench/ --benchmark-only --benchmark-quiet
+
+sanitize arm:
+	$(MAKE) -C csrc $@
+
+# Uses the packages that $(PYTHON) already has, so that it needs no network.
+gpu-check:
+	$(PYTHON) bench/gpu_check.py
+
+clean:
+	rm -rf $(VENV) build diagcfm/*.so *.egg-info
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+# An editable install with one extra, on the PyTorch release that the tests are run on.
+$(VENV)/with-%: pyproject.toml $(NATIVE) | $(BIN)/python
+	$(BIN)/python -m pip install --quiet torch==2.13.0 --editable '.[$*]'
+	touch $@

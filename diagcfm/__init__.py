@@ -1,1 +1,49 @@
 """Ranked, diverse designs that meet a specification, or an honest no."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from diagcfm.errors import InputError
+
+if TYPE_CHECKING:
+    from diagcfm import optics
+    from diagcfm.engine import compile_ensemble, compile_flow, compile_flow_ensemble, compile_network
+    from diagcfm.fitting import fit
+    from diagcfm.model import Model, load
+    from diagcfm.results import DesignResult, Evaluation
+
+__all__ = [
+    "DesignResult",
+    "Evaluation",
+    "InputError",
+    "Model",
+    "compile_ensemble",
+    "compile_flow",
+    "compile_flow_ensemble",
+    "compile_network",
+    "fit",
+    "load",
+    "optics",
+]
+
+# Each name is imported on first use, so that a command pays only for what it needs.
+_HOMES = {
+    "fit": "fitting",
+    **dict.fromkeys(["Model", "load"], "model"),
+    **dict.fromkeys(["DesignResult", "Evaluation"], "results"),
+    **{name: "engine" for name in __all__ if name.startswith("compile_")},
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "optics":
+        return importlib.import_module("diagcfm.optics")
+    if name == "__version__":
+        return importlib.import_module("importlib.metadata").version("diagcfm")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'diagcfm' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"diagcfm.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,1 +1,1 @@
-"""Specs, proposing, refining, calibration and selection."""
+"""From a spec to designs: proposing, refining, calibration and selection."""

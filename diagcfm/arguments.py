@@ -1,0 +1,26 @@
+"""Checks of the plain arguments that users pass."""
+
+import numbers
+import secrets
+from typing import Any
+
+from diagcfm.errors import InputError
+
+__all__ = ["checked_count", "checked_seed"]
+
+
+def checked_count(name: str, value: Any, lowest: int, highest: int) -> int:
+    """`value` as an int. A whole float, such as 1e6, will do."""
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, numbers.Real)
+        or not lowest <= value <= highest
+        or value % 1
+    ):
+        raise InputError(f"{name} must be a whole number from {lowest} to {highest:,}, not {value!r}.")
+    return int(value)
+
+
+def checked_seed(seed: Any) -> int:
+    """The user's seed, or a fresh one for None."""
+    return secrets.randbits(63) if seed is None else checked_count("seed", seed, 0, 2**64 - 1)

@@ -1,0 +1,62 @@
+"""A new model's errors on held-out rows, beside trivial baselines."""
+
+import numpy as np
+
+from diagcfm.fitting.rows import Rows
+from diagcfm.fitting.sampler import SamplerCheck
+from diagcfm.flow.generator import Generator
+from diagcfm.metrics import label_errors, scaled_error
+from diagcfm.screening.support import Neighbours
+from diagcfm.summary import FitSummary
+from diagcfm.tables import LabelEncoder
+
+__all__ = ["summarise"]
+
+# The nearest-row baseline is found by brute force.
+_MOST_QUERIES = 8192
+_MOST_NEIGHBOURS = 100_000
+
+
+def summarise(
+    rows: Rows,
+    labels: LabelEncoder,
+    predicted: np.ndarray,
+    generator: Generator,
+    check: SamplerCheck,
+    dropped: int,
+) -> FitSummary:
+    """The summary, from each held-out row's encoded prediction."""
+    truths, guesses = [], []
+    for fold in rows.folds:
+        held = np.flatnonzero(fold)[: _MOST_QUERIES // len(rows.folds)]
+        known = np.flatnonzero(~fold)[:_MOST_NEIGHBOURS]
+        known_labels = labels.decode_values(rows.labels[known].astype(float))
+        nearest = known_labels[Neighbours(rows.inputs[known]).nearest(rows.inputs[held])[0]]
+        mean = np.broadcast_to(known_labels.mean(axis=0), nearest.shape)
+        truths.append(labels.decode_values(rows.labels[held].astype(float)))
+        guesses.append(np.stack([labels.decode_values(predicted[held].astype(float)), mean, nearest]))
+    own, by_mean, by_nearest = (label_errors(guess, np.vstack(truths)) for guess in np.hstack(guesses))
+    columns = {**own, "mean_label": by_mean["rmse"], "nearest_row": by_nearest["rmse"]}
+
+    def round_trip(designs: np.ndarray) -> float:
+        reached = check.surrogate.ensemble(np.hstack([designs, check.conditions]))[0]
+        return float(
+            scaled_error(
+                labels, *labels.decode_values(np.stack([reached, check.targets], dtype=float))
+            ).mean()
+        )
+
+    return FitSummary(
+        rows=len(rows.inputs),
+        dropped_rows=dropped,
+        held_out_rows=sum(map(len, truths)),
+        cross_fitted=rows.cross_fitted,
+        errors={
+            name: {key: float(values[labels.order.index(name)]) for key, values in columns.items()}
+            for name in labels.names
+        },
+        sample_round_trip=round_trip(check.designs(generator)),
+        random_row_round_trip=round_trip(check.rng.choice(rows.designs, len(check.targets))),
+        sampler_steps=generator.steps,
+        fast_first_pass=check.fast_keeps_ranking(generator),
+    )

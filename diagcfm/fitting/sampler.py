@@ -1,0 +1,111 @@
+"""Distilling the one-step sampler, and finding the cheapest way to draw designs that is as good as the flow."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from diagcfm.engine import Network
+from diagcfm.engine.threads import map_tasks
+from diagcfm.fitting.rows import Rows
+from diagcfm.flow.generator import FLOW_STEPS, Generator
+from diagcfm.flow.states import source_state
+from diagcfm.flow.training import Recipe, Trainer, table_batches
+from diagcfm.screening.doubt import corrected
+from diagcfm.screening.surrogate import Surrogate
+from diagcfm.tables import DesignSpace
+
+__all__ = ["SamplerCheck", "distil"]
+
+# Sixteen evaluations of RK4 follow the flow more closely than thirty of Euler.
+_TEACHER_STEPS = 4
+_USES_OF_A_ROLLOUT = 8
+_ROLLOUT_VALUES = 1 << 18
+_FEWER_STEPS = (2, 4, 8, 16)
+# "As good": a round trip at most this much longer, and at least this share of the diversity.
+_ROUND_TRIP_SLACK = 1.1
+_DIVERSITY_KEPT = 0.9
+_CHECK_TARGETS = 1024
+
+
+def distil(
+    flow: Generator,
+    surrogate: Surrogate,
+    space: DesignSpace,
+    rows: Rows,
+    trainer: Trainer,
+    recipe: Recipe,
+    seed: int,
+) -> Network:
+    """A velocity network whose single Euler step lands where the flow's rollout does, zero block included.
+
+    Each rollout's design is first moved one Gauss-Newton step towards its labels, so that the sampler's own
+    error does not come on top of the flow's.
+    """
+    usable = np.flatnonzero(~rows.spare)
+    count = recipe.steps * recipe.batch // _USES_OF_A_ROLLOUT
+    size = max(_ROLLOUT_VALUES // (flow.size * flow.labels), 64)
+
+    def rollouts(start: int) -> tuple[np.ndarray, np.ndarray]:
+        rng = np.random.default_rng([seed, start])
+        chosen = rng.choice(usable, min(size, count - start))
+        labels, conditions = rows.labels[chosen], rows.conditions[chosen]
+        source = source_state(rng.standard_normal((len(chosen), flow.size), np.float32), labels)
+        state = flow.flow.integrate(source, conditions, _TEACHER_STEPS, "rk4")
+        legal = space.snap(state[:, : flow.size])
+        state[:, : flow.size] += corrected(surrogate, space, legal, conditions, labels) - legal
+        return np.hstack([source, conditions, np.zeros((len(chosen), 1), np.float32)]), state - source
+
+    inputs, targets = map(np.vstack, zip(*map_tasks(rollouts, range(0, count, size)), strict=True))
+    return trainer.train(recipe, table_batches(inputs, targets), np.random.default_rng(seed), flow.flows[0])
+
+
+@dataclass
+class SamplerCheck:
+    """Two designs for each of some held-out rows' labels, judged by the forward ensemble."""
+
+    surrogate: Surrogate
+    space: DesignSpace
+    rows: Rows
+    rng: np.random.Generator
+
+    def __post_init__(self) -> None:
+        chosen = np.tile(np.resize(np.flatnonzero(self.rows.spare), _CHECK_TARGETS), 2)
+        self.targets, self.conditions = self.rows.labels[chosen], self.rows.conditions[chosen]
+        self.noise = self.rng.standard_normal((len(chosen), self.rows.size), np.float32)
+
+    def designs(self, generator: Generator, precision: str = "float32") -> np.ndarray:
+        """Legal designs for the targets."""
+        return self.space.snap(generator.synthesize(self.noise, self.targets, self.conditions, precision)[0])
+
+    def misses(self, designs: np.ndarray) -> np.ndarray:
+        """Each design's squared miss on each label."""
+        return np.square(self.surrogate.ensemble(np.hstack([designs, self.conditions]))[0] - self.targets)
+
+    def cheapest(self, flow: Generator, sampler: Network) -> Generator:
+        """The one-step sampler if it is as good as the flow, else the flow in the fewest steps that are."""
+        error, diversity = self._quality(flow)
+        for option in (Generator(flow.flows, flow.labels, sampler, 1), *map(flow.undistilled, _FEWER_STEPS)):
+            own_error, own_diversity = self._quality(option)
+            if own_error <= _ROUND_TRIP_SLACK * error and own_diversity >= _DIVERSITY_KEPT * diversity:
+                return option
+        return flow.undistilled(FLOW_STEPS)
+
+    def fast_keeps_ranking(self, generator: Generator) -> bool:
+        """Whether the first pass may run at precision "fast".
+
+        It keeps four times as many candidates as are refined. So nine in ten of the best twentieth by
+        float32 must be in the best fifth by "fast", and its designs must be about as close.
+        """
+        designs = self.designs(generator, "fast")
+        inputs = np.hstack([designs, self.conditions])
+        exact, fast = (
+            np.square(self.surrogate.scouts[precision](inputs) - self.targets).sum(axis=1)
+            for precision in ("float32", "fast")
+        )
+        kept = np.mean(fast[exact <= np.quantile(exact, 0.05)] <= np.quantile(fast, 0.2))
+        return bool(kept >= 0.9 and self.misses(designs).mean() <= 1.5 * self._quality(generator)[0])
+
+    def _quality(self, generator: Generator) -> tuple[float, float]:
+        designs = self.designs(generator)
+        first, second = np.split(designs, 2)
+        return float(self.misses(designs).mean()), float(np.square(first - second).mean() / 2)

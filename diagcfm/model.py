@@ -1,0 +1,226 @@
+"""A fitted model, in the user's units and column names."""
+
+import time
+import warnings
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from diagcfm.arguments import checked_count, checked_seed
+from diagcfm.engine import describe_backend
+from diagcfm.engine.devices import resolve_device
+from diagcfm.engine.threads import map_tasks
+from diagcfm.errors import InputError
+from diagcfm.evaluation import Simulator, evaluate
+from diagcfm.files import PathLike
+from diagcfm.flow.generator import Generator
+from diagcfm.model_file import read_model, write_model
+from diagcfm.parts import Parts
+from diagcfm.results import DesignResult, Evaluation
+from diagcfm.screening.answers import answer, label_table
+from diagcfm.screening.doubt import corrected, expected_error
+from diagcfm.screening.proposals import Proposer
+from diagcfm.screening.search import Feasible, Search
+from diagcfm.screening.selection import Selector
+from diagcfm.screening.spec import SpecLike, parse_specs
+from diagcfm.tables import TableLike, read_table
+from diagcfm.tables.encoders import select_columns
+
+__all__ = ["Model", "load"]
+
+RowsLike = TableLike | Mapping[str, Any] | pd.Series
+
+MAX_DESIGNS = 10_000
+MAX_CANDIDATES = 100_000_000_000
+MAX_SAMPLE_STEPS = 10_000
+# By default a lone spec gets 100,000 candidates, and a table of specs shares two million.
+_CANDIDATES = 100_000
+_SHARED_CANDIDATES = 2_000_000
+_FEWEST_CANDIDATES = 128
+_CPU_ROWS = 16_384
+_GPU_ROWS = 1 << 20
+_KNOWN_ROWS = 5000
+_DOUBT_ROUNDS = 4
+# Inputs further out than this are equally unknown, and the networks' sums still fit in float32.
+_FAR = 1e4
+
+
+class Model(Parts):
+    """What `fit` and `load` return. `schema` describes its columns, and `summary` its held-out errors."""
+
+    def design(
+        self,
+        spec: SpecLike,
+        n: int = 10,
+        candidates: int | None = None,
+        confidence: float = 0.9,
+        seed: int | None = None,
+        *,
+        feasible: Feasible | None = None,
+        device: str | None = None,
+    ) -> DesignResult:
+        """Up to `n` distinct designs that meet the spec with at least this confidence, or why there are none.
+
+        `spec` maps column names to requirements, or is a table with one spec a row. `candidates` are screened
+        for each. `feasible` takes a table of designs and conditions, and says of each row whether it is allowed.
+        """
+        started, calibration = time.perf_counter(), self.surrogate.calibration
+        n, seed = checked_count("n", n, 1, MAX_DESIGNS), checked_seed(seed)
+        confidence, device = calibration.check(confidence), resolve_device(device)
+        if feasible is not None and not callable(feasible):
+            raise InputError(
+                f"feasible must be a function of a table of designs, not {type(feasible).__name__}."
+            )
+        specs = parse_specs(spec, self.schema)
+        if candidates is None:
+            candidates = max(min(_CANDIDATES, _SHARED_CANDIDATES // len(specs)), _FEWEST_CANDIDATES, 32 * n)
+        candidates = checked_count("candidates", candidates, 1, MAX_CANDIDATES)
+
+        precision = "fast" if self.summary.fast_first_pass else "float32"
+        proposer = Proposer(self.generator, self.surrogate, self.support, precision, device)
+        selector = Selector(self.schema.labels, calibration, self.support, n, confidence)
+        tables = answer(Search(self.schema, proposer, selector, candidates, seed, feasible), specs)
+        backend = (
+            f"{describe_backend() if device == 'cpu' else f'triton on {device}'}; first pass {precision}"
+        )
+        seconds = time.perf_counter() - started
+        return DesignResult(*tables, specs, self, confidence, candidates, seed, backend, seconds)
+
+    def predict(self, table: RowsLike, confidence: float = 0.9, *, device: str | None = None) -> pd.DataFrame:
+        """Each label, with the `_low` and `_high` of its interval for a new observation.
+
+        The rows keep their index. One with a missing value gets NaN; `attrs["missing_rows"]` counts those.
+        """
+        calibration, device = self.surrogate.calibration, resolve_device(device)
+        widths = calibration.interval(calibration.check(confidence))
+        frame, rows = self._complete(table)
+
+        def predicted(start: int) -> pd.DataFrame:
+            part = rows.iloc[start : start + size]
+            labels, scale = self.surrogate.predict(
+                np.hstack(self._encoded(part, "designs", "conditions")), device
+            )
+            return pd.DataFrame(label_table(self.schema.labels, labels, widths * scale), index=part.index)
+
+        size = _CPU_ROWS if device == "cpu" else _GPU_ROWS
+        return _aligned(pd.concat(map_tasks(predicted, range(0, len(rows) or 1, size))), frame)
+
+    def sample(self, targets: RowsLike, seed: int | None = None, *, steps: int | None = None) -> pd.DataFrame:
+        """One unscreened, unrefined design for each row of labels and conditions, with its `zero_deviation`.
+
+        It is only moved to legal values. `steps` asks for the flow's own Euler rollout, not the sampler.
+        """
+        generator = self.generator
+        if steps is not None:
+            generator = generator.undistilled(checked_count("steps", steps, 1, MAX_SAMPLE_STEPS))
+        return self._sampled(targets, seed, generator, scored=False)
+
+    def score(self, targets: RowsLike, seed: int | None = None) -> pd.DataFrame:
+        """The designs of `sample`, with every uncertainty score. Lower is better.
+
+        The paper's are `zero_deviation`, `self_consistency`, `flow_matching_loss` and, from `fit(flows=5)`,
+        `ensemble_variance`. The forward ensemble adds `predicted_error`, this design's expected miss, and
+        `target_doubt`, the miss that refinement would leave.
+        """
+        return self._sampled(targets, seed, self.generator, scored=True)
+
+    def analyze(self, designs: RowsLike) -> pd.DataFrame:
+        """The labels at which the flow's own backward pass arrives. `predict` is far more accurate."""
+        frame, rows = self._complete(designs)
+        labels = self.generator.analyze(*self._encoded(rows, "designs", "conditions"))
+        return _aligned(
+            self.schema.labels.decode(labels * ~self.schema.labels.constant).set_axis(rows.index), frame
+        )
+
+    def evaluate(
+        self,
+        table: TableLike,
+        confidence: float = 0.9,
+        seed: int | None = 0,
+        *,
+        simulator: Simulator | None = None,
+        device: str | None = None,
+    ) -> Evaluation:
+        """Forward error, interval coverage, round trip and diversity on a table, beside trivial baselines.
+
+        `simulator` judges the round trip. Without one the forward ensemble does, and it flatters itself.
+        """
+        return evaluate(self, read_table(table), confidence, checked_seed(seed), simulator, device)
+
+    def save(self, path: PathLike) -> None:
+        """Write the model as one safetensors file. It holds rows of the table, so share it as you would those."""
+        write_model(self, path)
+
+    @cached_property
+    def known_rows(self) -> pd.DataFrame:
+        """A random sample of the table's rows, to float32 accuracy."""
+        parts = [
+            getattr(self.schema, role).decode(getattr(self.support, role)[:_KNOWN_ROWS])
+            for role in ("designs", "conditions", "labels")
+        ]
+        return pd.concat(parts, axis=1)
+
+    def __repr__(self) -> str:
+        return f"{self.schema.describe().to_string(index=False)}\n\n{self.summary}"
+
+    def _complete(self, table: RowsLike) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """The table, and its rows that have every design variable and condition, indexed by position."""
+        frame = read_table(_as_table(table))
+        rows, missing = self.schema.complete_rows(frame.reset_index(drop=True), with_labels=False)
+        if missing:
+            warnings.warn(
+                f"{missing:,} of {len(frame):,} rows have missing values, and get NaN.", stacklevel=3
+            )
+        return frame, rows
+
+    def _encoded(self, rows: pd.DataFrame, *roles: str) -> list[np.ndarray]:
+        return [
+            getattr(self.schema, role).encode(rows).clip(-_FAR, _FAR).astype(np.float32) for role in roles
+        ]
+
+    def _sampled(
+        self, targets: RowsLike, seed: int | None, generator: Generator, scored: bool
+    ) -> pd.DataFrame:
+        rng, space = np.random.default_rng(checked_seed(seed)), self.schema.designs.space()
+        frame = read_table(_as_table(targets))
+        labels, conditions = self._encoded(frame, "labels", "conditions")
+        noise = rng.standard_normal((len(frame), generator.size), np.float32)
+        drawn, deviation = generator.synthesize(noise, labels, conditions)
+        designs, scores = space.snap(drawn), {"zero_deviation": deviation}
+        if scored:
+            scores |= generator.scores(noise, labels, conditions, drawn)
+            scores["predicted_error"] = expected_error(self.surrogate, designs, conditions, labels)
+            refined = designs
+            for _ in range(_DOUBT_ROUNDS):
+                refined = corrected(self.surrogate, space, refined, conditions, labels)
+            scores["target_doubt"] = expected_error(self.surrogate, refined, conditions, labels)
+        given = {
+            name: cells.to_numpy()
+            for name, cells in select_columns(frame, self.schema.conditions.names).items()
+        }
+        return space.decode(designs).join(pd.DataFrame(given | scores)).set_axis(frame.index)
+
+
+def load(path: PathLike) -> Model:
+    """Open a model that `Model.save` wrote."""
+    return Model(**vars(read_model(path)))
+
+
+def _as_table(rows: RowsLike) -> TableLike:
+    """A mapping of values is one row, and a mapping of sequences is a table."""
+    if not isinstance(rows, Mapping | pd.Series):
+        return rows
+    try:
+        return pd.DataFrame(dict(rows), index=None if any(map(np.ndim, dict(rows).values())) else [0])
+    except ValueError as error:
+        raise InputError(f"The columns do not form a table: {error}.") from error
+
+
+def _aligned(found: pd.DataFrame, frame: pd.DataFrame) -> pd.DataFrame:
+    """Results, indexed by position, on all the rows of `frame`."""
+    aligned = found.reindex(range(len(frame))).set_axis(frame.index)
+    aligned.attrs["missing_rows"] = len(frame) - len(found)
+    return aligned

@@ -1,0 +1,111 @@
+"""What `design` and `evaluate` return."""
+
+from __future__ import annotations
+
+import importlib
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from diagcfm.files import PathLike
+from diagcfm.screening.spec import Spec
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from diagcfm.model import Model
+
+__all__ = ["DesignResult", "Evaluation"]
+
+
+def _report() -> Any:
+    """Matplotlib is slow to import, and most results are never drawn."""
+    return importlib.import_module("diagcfm.report")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class DesignResult:
+    """The answer to one or more specs.
+
+    `designs` has up to `n` rows a spec, best first, and none for a spec on which the model abstains.
+    `verdicts` has one row a spec. `nearest` has the closest trusted designs for each spec not accepted.
+    `candidates` were screened for each spec, on `backend`; `seconds` covers the whole call.
+    """
+
+    designs: pd.DataFrame
+    verdicts: pd.DataFrame
+    nearest: pd.DataFrame
+    specs: list[Spec]
+    model: Model
+    confidence: float
+    candidates: int
+    seed: int
+    backend: str
+    seconds: float
+
+    @property
+    def accepted(self) -> bool:
+        """Whether every spec was accepted."""
+        return bool(self.verdicts["accepted"].all())
+
+    @property
+    def rate(self) -> float:
+        """Candidates a second, with scoring, refinement and ranking."""
+        return self.candidates * len(self.specs) / self.seconds
+
+    def plot(self, spec: int = 0) -> Figure:
+        """The designs for one spec, on the table's cloud."""
+        return _report().plot_designs(self, spec)
+
+    def report(self, path: PathLike) -> None:
+        """Write a self-contained HTML page."""
+        _report().write_design_report(self, path)
+
+    def _repr_html_(self) -> str:
+        return _report().design_html(self)
+
+    def __repr__(self) -> str:
+        if len(self.specs) > 1:
+            return (
+                f"{self.verdicts['accepted'].sum():,} of {len(self.specs):,} specs accepted.\n{self.designs}"
+            )
+        table = self.designs if self.accepted else f"Nearest:\n{self.nearest}"
+        return f"{self.verdicts['reason'][0]}\n{table}"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Evaluation:
+    """A model on a table, beside trivial baselines.
+
+    `summary` has a row for the model and each baseline: forward error and round trip, as mean squared errors
+    over min-max scaled labels, interval coverage, and diversity. `labels` has each label's errors in its own
+    units. `truth` and `predictions` hold the rows. `notes` say what judged the round trip, and what was left out.
+    """
+
+    summary: pd.DataFrame
+    labels: pd.DataFrame
+    truth: pd.DataFrame
+    predictions: pd.DataFrame
+    confidence: float
+    judge: str
+    dropped_rows: int
+    notes: list[str]
+
+    def plot(self) -> Figure:
+        """Parity, coverage and error-rejection plots."""
+        return _report().plot_evaluation(self)
+
+    def report(self, path: PathLike) -> None:
+        """Write a self-contained HTML page."""
+        _report().write_evaluation_report(self, path)
+
+    def _repr_html_(self) -> str:
+        return _report().evaluation_html(self)
+
+    def __repr__(self) -> str:
+        tables = [
+            each.to_string(index=False, float_format="{:.3g}".format, na_rep="")
+            for each in (self.summary, self.labels)
+        ]
+        return "\n\n".join([*tables, "\n".join(self.notes)])

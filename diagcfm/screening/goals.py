@@ -1,0 +1,129 @@
+"""Specs as arrays in encoded coordinates."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from diagcfm.screening.calibration import Calibration
+from diagcfm.screening.spec import Requirement, Spec
+from diagcfm.screening.support import Support
+from diagcfm.tables import DesignSpace, Schema
+
+__all__ = ["Goals", "Objective", "condition_table"]
+
+# With nothing to optimise, designs are moved this far inside their limits if they can be.
+_COMFORTABLE_CONFIDENCE = 0.995
+# Aim a little further in than is needed, so that a step which falls short still arrives.
+_OVERSHOOT = 1.1
+# Coordinates beyond this are equally out of reach, and their squares still fit in float32.
+_FAR = 1e6
+
+
+@dataclass(frozen=True)
+class Objective:
+    """Lower `sign` times one coordinate of the labels, or of the designs."""
+
+    on_label: bool
+    coordinate: int
+    sign: float
+
+    def value(self, designs: Any, labels: Any) -> Any:
+        """Lower is better."""
+        return self.sign * (labels if self.on_label else designs)[:, self.coordinate]
+
+
+@dataclass(frozen=True, eq=False)
+class Goals:
+    """Specs that share a design space and an objective, one a row. Label arrays are (rows, L)."""
+
+    space: DesignSpace
+    objective: Objective | None
+    spec: np.ndarray  # Each row's place among the specs that the goals were made from.
+    low: np.ndarray  # Infinite where open.
+    high: np.ndarray
+    centre: np.ndarray  # The value to aim at; NaN for limits and ranges.
+    bare: np.ndarray
+    needed: np.ndarray  # (rows, 1): the room, in error scales, that gives the confidence asked for.
+    comfortable: np.ndarray
+    conditions: np.ndarray
+    condition_gap: np.ndarray  # (rows,): the distance to the nearest observed conditions.
+
+    @classmethod
+    def encode(
+        cls,
+        specs: Sequence[Spec],
+        schema: Schema,
+        support: Support,
+        calibration: Calibration,
+        confidence: float,
+    ) -> "Goals":
+        """The goals of specs that agree on their design variables and objective."""
+        free = Requirement()
+        asked = [[spec.labels.get(name, free) for name in schema.labels.order] for spec in specs]
+        limits = np.array([[(each.low, each.high, each.value) for each in row] for row in asked], float)
+        encoded = schema.labels.encode_values(np.moveaxis(limits, 2, 0))
+        low, high, centre = np.where(np.isinf(np.moveaxis(limits, 2, 0)), encoded, encoded.clip(-_FAR, _FAR))
+        limited = np.isfinite(low) | np.isfinite(high)
+        needed, comfortable = (
+            np.array([[calibration.margin(level, labels)] for labels in limited])
+            for level in (confidence, max(confidence, _COMFORTABLE_CONFIDENCE))
+        )
+        conditions = (
+            schema.conditions.encode(condition_table(specs, schema)).clip(-_FAR, _FAR).astype(np.float32)
+        )
+        space = schema.designs.space(specs[0].designs)
+        return cls(
+            space,
+            _objective(specs[0], schema, space),
+            np.arange(len(specs)),
+            low,
+            high,
+            centre,
+            np.array([[each.bare for each in row] for row in asked]),
+            needed,
+            comfortable,
+            conditions,
+            support.condition_cloud.distance(conditions),
+        )
+
+    def __getitem__(self, rows: Any) -> "Goals":
+        arrays = {field.name: getattr(self, field.name) for field in fields(self)[2:]}
+        return replace(self, **{name: array[rows] for name, array in arrays.items()})
+
+    @property
+    def limited(self) -> np.ndarray:
+        """Which labels have a requirement."""
+        return np.isfinite(self.low) | np.isfinite(self.high)
+
+    def aim(self, scale: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The box to move labels into, at these error scales. An objective gets all the room it can."""
+        inset = _OVERSHOOT * scale * (self.needed if self.objective else self.comfortable)
+        inset = np.minimum(inset, (self.high - self.low) / 2)
+        pointed = self.bare if self.objective else ~np.isnan(self.centre)
+        return np.where(pointed, self.centre, self.low + inset), np.where(
+            pointed, self.centre, self.high - inset
+        )
+
+    def room(self, labels: np.ndarray) -> np.ndarray:
+        """The distance from each label to its nearer limit; negative outside them."""
+        return np.minimum(labels - self.low, self.high - labels)
+
+
+def condition_table(specs: Sequence[Spec], schema: Schema) -> pd.DataFrame:
+    """Each spec's conditions, in the user's units."""
+    values = {name: [spec.conditions[name] for spec in specs] for name in schema.conditions.names}
+    return pd.DataFrame(values, index=pd.RangeIndex(len(specs)))
+
+
+def _objective(spec: Spec, schema: Schema, space: DesignSpace) -> Objective | None:
+    if spec.objective is None:
+        return None
+    name, direction = spec.objective
+    on_label = name in schema.labels.order
+    coordinate = schema.labels.order.index(name) if on_label else space.coordinate(name)
+    return (
+        None if coordinate is None else Objective(on_label, coordinate, 1.0 if direction == "min" else -1.0)
+    )

@@ -1,0 +1,184 @@
+"""Moving the best candidates onto their targets, by damped Gauss-Newton steps on the forward ensemble."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from diagcfm.screening.goals import Goals
+from diagcfm.screening.support import Support
+from diagcfm.screening.surrogate import Surrogate
+from diagcfm.tables import DesignSpace
+
+__all__ = ["Judged", "Refiner", "gauss_newton_step"]
+
+_ROUNDS = 8
+_PURSUIT_ROUNDS = 20
+_RESTORING_ROUNDS = 2
+_FIRST_DAMPING = 1e-3
+# A design stops once it misses by less than this share of the usual error, or after three failed steps.
+_CLOSE_ENOUGH = 0.02
+_DAMPING_GROWTH = 30.0
+_MOST_DAMPING = 10.0
+
+
+@dataclass
+class Judged:
+    """Designs (rows, P) and what the model makes of them; label arrays are (rows, L)."""
+
+    designs: np.ndarray
+    labels: np.ndarray
+    own_scale: np.ndarray
+    scale: np.ndarray  # With the allowance for having been chosen.
+    residual: np.ndarray  # From the box aimed at, in usual errors.
+    trusted: np.ndarray
+
+    def __getitem__(self, rows: Any) -> "Judged":
+        return Judged(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    def __setitem__(self, rows: Any, other: "Judged") -> None:
+        for field in fields(self):
+            getattr(self, field.name)[rows] = getattr(other, field.name)
+
+    @property
+    def miss(self) -> np.ndarray:
+        return np.linalg.norm(self.residual, axis=1)
+
+
+@dataclass(frozen=True)
+class Refiner:
+    """Judges and improves designs, each for its own row of goals.
+
+    A design is trusted if it and its labels lie in the table's clouds, its error scale is one that held-out
+    rows have shown, and `allowed(designs, specs)` agrees. Without a `support`, every design is.
+    """
+
+    surrogate: Surrogate
+    support: Support | None
+    allowed: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
+
+    def judge(self, designs: np.ndarray, goals: Goals, check_trust: bool = True) -> Judged:
+        """Predict the designs' labels and compare them with the goals."""
+        calibration, inputs = self.surrogate.calibration, np.hstack([designs, goals.conditions])
+        labels, own_scale = self.surrogate.predict(inputs)
+        scale = calibration.for_chosen(own_scale)
+        residual = (labels - labels.clip(*goals.aim(scale))) / calibration.usual_scale
+        trusted = np.isfinite(scale).all(axis=1)
+        if self.support is not None and check_trust:
+            matters = goals.limited
+            if goals.objective and goals.objective.on_label:
+                matters[:, goals.objective.coordinate] = True
+            trusted &= ((own_scale <= calibration.trusted_scale) | ~matters).all(axis=1)
+            by_input, by_label = self.support.input_cloud, self.support.label_cloud
+            gap = goals.condition_gap.clip(max=self.support.condition_cloud.radius)
+            trusted &= by_input.distance(inputs) <= np.hypot(by_input.radius, gap)
+            trusted &= by_label.distance(labels) <= by_label.radius
+            if self.allowed:
+                trusted &= self.allowed(designs, goals.spec)
+        return Judged(designs, labels, own_scale, scale, residual, trusted)
+
+    def refine(self, judged: Judged, goals: Goals) -> None:
+        """Improve the designs in place. No step leaves the bounds, or ends where the model is not trusted."""
+        if not goals.space.continuous.any():
+            return
+        damping = np.full(len(judged.designs), _FIRST_DAMPING)
+        for _ in range(_ROUNDS):
+            rows = np.flatnonzero((judged.miss > _CLOSE_ENOUGH) & (damping < _MOST_DAMPING))
+            if not len(rows):
+                break
+            current, own_goals = judged[rows], goals[rows]
+            trial = self.judge(self._stepped(current, own_goals, damping[rows]), own_goals)
+            better = (trial.miss < current.miss) & (trial.trusted | ~current.trusted)
+            judged[rows[better]] = trial[better]
+            damping[rows] *= np.where(better, 0.3, _DAMPING_GROWTH)
+        if goals.objective:
+            self._pursue(judged, goals)
+
+    def _stepped(self, judged: Judged, goals: Goals, damping: np.ndarray) -> np.ndarray:
+        usual = self.surrogate.calibration.usual_scale
+        held = (judged.residual != 0) | ~np.isnan(goals.centre) & (goals.objective is None or goals.bare)
+        jacobian = self._jacobian(judged, goals) * (held / usual)[:, :, None]
+        return gauss_newton_step(judged.designs, jacobian, judged.residual, goals.space, damping)
+
+    def _jacobian(self, judged: Judged, goals: Goals) -> np.ndarray:
+        size = judged.designs.shape[1]
+        return self.surrogate.jacobian(np.hstack([judged.designs, goals.conditions]))[:, :, :size]
+
+    def _pursue(self, judged: Judged, goals: Goals) -> None:
+        """Step down the objective and back within the limits, for as long as that gains something."""
+        objective, space = goals.objective, goals.space
+        assert objective is not None
+
+        def cost(each: Judged) -> np.ndarray:
+            # A gain that comes with as much added doubt is no gain.
+            doubt = each.scale[:, objective.coordinate] if objective.on_label else 0
+            return objective.value(each.designs, each.labels) + doubt
+
+        length = np.where(judged.trusted & _sound(judged, goals), 0.5, 0.0)
+        for _ in range(_PURSUIT_ROUNDS):
+            rows = np.flatnonzero(length > 2e-3)
+            if not len(rows):
+                break
+            current, own_goals = judged[rows], goals[rows]
+            if objective.on_label:
+                slope = self._jacobian(current, own_goals)[:, objective.coordinate]
+            else:
+                slope = np.arange(current.designs.shape[1]) == objective.coordinate
+            step = -objective.sign * slope * _movable(current.designs, -objective.sign * slope, space)
+            step *= length[rows, None] / (np.linalg.norm(step, axis=1, keepdims=True) + 1e-30)
+            designs = _moved(current.designs, step, space)
+            for _ in range(_RESTORING_ROUNDS):
+                trial = self.judge(designs, own_goals, check_trust=False)
+                designs = self._stepped(trial, own_goals, np.full(len(rows), _FIRST_DAMPING))
+            trial = self.judge(designs, own_goals)
+            better = trial.trusted & _sound(trial, own_goals) & (cost(trial) < cost(current))
+            judged[rows[better]] = trial[better]
+            length[rows] *= np.where(better, 1.2, 0.4)
+
+
+def _sound(judged: Judged, goals: Goals) -> np.ndarray:
+    """Whether each design has the room that it needs, and sits on its bare values."""
+    needed = np.where(goals.bare, -0.1, goals.needed) * judged.scale
+    return (goals.room(judged.labels) >= needed).all(axis=1)
+
+
+def gauss_newton_step(
+    designs: np.ndarray, jacobian: np.ndarray, residual: np.ndarray, space: DesignSpace, damping: np.ndarray
+) -> np.ndarray:
+    """The designs after the shortest damped step that would cancel `residual` (rows, L), within bounds.
+
+    `damping` (rows,) is relative to each label's own slope. The step is at most a standard deviation a
+    coordinate, in the root mean square.
+    """
+    jacobian = jacobian.astype(float) * space.continuous
+    step = _least_step(jacobian, residual, damping)
+    free = _movable(designs, step, space)
+    blocked = (free != space.continuous).any(axis=1)
+    if blocked.any():
+        step[blocked] = _least_step(
+            jacobian[blocked] * free[blocked, None], residual[blocked], damping[blocked]
+        )
+    size = np.sqrt(np.square(step).mean(axis=1, keepdims=True))
+    return _moved(designs, step * (1 / (1 + damping[:, None])) / np.maximum(size, 1), space)
+
+
+def _least_step(jacobian: np.ndarray, residual: np.ndarray, damping: np.ndarray) -> np.ndarray:
+    transposed = jacobian.transpose(0, 2, 1)
+    wide = jacobian.shape[1] <= jacobian.shape[2]
+    gram = jacobian @ transposed if wide else transposed @ jacobian  # The smaller of two equivalent systems.
+    diagonal = np.einsum("ijj->ij", gram)
+    diagonal += damping[:, None] * diagonal + 1e-9 * diagonal.max(axis=1, keepdims=True) + 1e-12
+    if wide:
+        return -(transposed @ np.linalg.solve(gram, residual[:, :, None]))[:, :, 0]
+    return -np.linalg.solve(gram, transposed @ residual[:, :, None])[:, :, 0]
+
+
+def _movable(designs: np.ndarray, step: np.ndarray, space: DesignSpace) -> np.ndarray:
+    """The continuous coordinates that the step does not push against a bound."""
+    low, high = space.low.astype(np.float32), space.high.astype(np.float32)
+    return space.continuous & ~((designs <= low) & (step < 0) | (designs >= high) & (step > 0))
+
+
+def _moved(designs: np.ndarray, step: np.ndarray, space: DesignSpace) -> np.ndarray:
+    return (designs + step).clip(space.low, space.high).astype(np.float32)

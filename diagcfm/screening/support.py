@@ -1,0 +1,115 @@
+"""Where the table has data: a sample of its rows, and the distance from any point to them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from diagcfm.engine import Network, compile_network
+
+__all__ = ["Cloud", "Neighbours", "Support"]
+
+# Enough anchors to outline the data, and few enough to test every step of every finalist against.
+_RANDOM_ANCHORS = 2048
+_MOST_ANCHORS = 6144
+_ANCHORS_ADDED = 256
+# Distances held at once: 4 MB.
+_BLOCK = 1 << 20
+# A condition between two observed levels is allowed within this many standard deviations of either.
+_CONDITION_REACH = 0.5
+_SMALLEST_RADIUS = 0.02
+
+
+class Neighbours:
+    """Nearest neighbours by brute force. The scores q·p - |p|²/2 are a linear layer, run by the engine."""
+
+    def __init__(self, points: np.ndarray) -> None:
+        self.points = points
+        # An extra zero column lets points have no coordinates at all.
+        layer = Network.silu([np.pad(points, ((0, 0), (0, 1)))], [-np.square(points).sum(axis=1) / 2])
+        self._closeness = compile_network(layer)
+
+    def nearest(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each query, the place of the nearest point and the distance to it."""
+        padded = np.zeros((len(queries), queries.shape[1] + 1), np.float32)
+        padded[:, :-1] = queries
+        places, block = np.empty(len(queries), int), max(_BLOCK // len(self.points), 16)
+        for start in range(0, len(queries), block):
+            places[start : start + block] = self._closeness(padded[start : start + block]).argmax(axis=1)
+        return places, np.sqrt(np.square(queries - self.points[places], dtype=float).sum(axis=1))
+
+
+@dataclass(frozen=True, eq=False)
+class Cloud:
+    """The region within `radius` of the `anchors`."""
+
+    anchors: np.ndarray
+    radius: float
+
+    @cached_property
+    def neighbours(self) -> Neighbours:
+        return Neighbours(self.anchors)
+
+    def distance(self, points: np.ndarray) -> np.ndarray:
+        """From each point to the nearest anchor."""
+        return self.neighbours.nearest(points)[1]
+
+    @classmethod
+    def fit(cls, points: np.ndarray, probes: np.ndarray, share: float, least: float) -> "Cloud":
+        """The cloud of shuffled `points` that a new row falls in with a chance of at least `share`.
+
+        The points masked by `probes` stand in for new rows. Rare points get anchors of their own.
+        """
+        gaps = Neighbours(points[~probes][:_RANDOM_ANCHORS]).nearest(points[probes][:_RANDOM_ANCHORS])[1]
+        # Four times the volume closes the chance gaps between neighbours, in any dimension.
+        radius = max(float(np.quantile(gaps, share)) * 4 ** (1 / max(points.shape[1], 1)), least)
+        anchors = added = points[:_RANDOM_ANCHORS]
+        outside = points[_RANDOM_ANCHORS:]
+        while len(outside) and len(anchors) < _MOST_ANCHORS:
+            outside = outside[Neighbours(added).nearest(outside)[1] > radius]
+            added, outside = outside[:_ANCHORS_ADDED], outside[_ANCHORS_ADDED:]
+            anchors = np.vstack([anchors, added])
+        return cls(anchors, radius)
+
+
+@dataclass(frozen=True, eq=False)
+class Support:
+    """Encoded rows of the table in random order, their clouds, and the sorted keys of all its designs."""
+
+    designs: np.ndarray
+    conditions: np.ndarray
+    labels: np.ndarray
+    keys: np.ndarray
+    input_cloud: Cloud
+    condition_cloud: Cloud
+    label_cloud: Cloud
+
+    @classmethod
+    def fit(
+        cls,
+        designs: np.ndarray,
+        conditions: np.ndarray,
+        labels: np.ndarray,
+        keys: np.ndarray,
+        probes: np.ndarray,
+    ) -> "Support":
+        """The support of shuffled rows. `probes` masks some whose designs occur in no other row."""
+        return cls(
+            designs,
+            conditions,
+            labels,
+            np.unique(keys),
+            Cloud.fit(np.hstack([designs, conditions]), probes, 0.95, _SMALLEST_RADIUS),
+            Cloud.fit(conditions, probes, 0.99, _CONDITION_REACH),
+            Cloud.fit(labels, probes, 0.99, _SMALLEST_RADIUS),
+        )
+
+    @cached_property
+    def label_range(self) -> tuple[np.ndarray, np.ndarray]:
+        """The lowest and highest of each label."""
+        by_label = np.ascontiguousarray(self.labels.T)
+        return by_label.min(axis=1), by_label.max(axis=1)
+
+    def holds(self, keys: np.ndarray) -> np.ndarray:
+        """Whether each key is that of a design in the table."""
+        return self.keys[np.searchsorted(self.keys, keys).clip(max=len(self.keys) - 1)] == keys

@@ -1,0 +1,30 @@
+"""The forward ensemble, with its calibrated errors."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from diagcfm.engine import Network, compile_ensemble, compile_network
+from diagcfm.engine.devices import on_device, to_host
+from diagcfm.screening.calibration import Calibration
+from diagcfm.screening.error_scale import ErrorScale
+
+__all__ = ["Surrogate"]
+
+
+class Surrogate:
+    """Standardised labels from inputs [designs, conditions]. `scouts` is its first member, by precision."""
+
+    def __init__(self, members: Sequence[Network], error_scale: ErrorScale, calibration: Calibration) -> None:
+        self.members, self.error_scale, self.calibration = tuple(members), error_scale, calibration
+        self.ensemble = compile_ensemble(members)
+        self.scouts = {each: compile_network(members[0], each) for each in ("float32", "fast")}
+
+    def predict(self, inputs: np.ndarray, device: str = "cpu") -> tuple[np.ndarray, np.ndarray]:
+        """The labels and the scale of their errors, each (rows, L)."""
+        mean, variance = map(to_host, self.ensemble(on_device(inputs, device)))
+        return mean, self.error_scale(inputs, mean, variance)
+
+    def jacobian(self, inputs: np.ndarray) -> np.ndarray:
+        """The labels' derivatives, (rows, L, inputs)."""
+        return self.ensemble.jacobian(inputs)[2]

@@ -1,0 +1,68 @@
+"""What `fit` found out about a model, on rows that were held out."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+__all__ = ["FitSummary"]
+
+
+@dataclass(frozen=True)
+class FitSummary:
+    """The table's size, the held-out errors of each label, and how designs are drawn.
+
+    `errors` maps each label to its `rmse` and `relative_l2`, and to the rmse of two baselines, `mean_label`
+    and `nearest_row`. The round trips are mean squared errors over min-max scaled labels, as judged by the
+    forward ensemble.
+    """
+
+    rows: int
+    dropped_rows: int
+    held_out_rows: int
+    cross_fitted: bool
+    errors: dict[str, dict[str, float]]
+    sample_round_trip: float
+    random_row_round_trip: float
+    sampler_steps: int
+    fast_first_pass: bool
+
+    def table(self) -> pd.DataFrame:
+        """`errors`, with one row a label."""
+        return pd.DataFrame([{"label": name, **row} for name, row in self.errors.items()])
+
+    @property
+    def warnings(self) -> list[str]:
+        """Where the model does not beat a trivial baseline, in plain words."""
+        found = []
+        for name, row in self.errors.items():
+            baselines = (("mean_label", "guessing its mean"), ("nearest_row", "copying the nearest row"))
+            # A mean is "beaten" by a hair through luck alone.
+            unbeaten = [
+                words for key, words in baselines if row["rmse"] > 0.95 * row[key] and row["rmse"] > 0
+            ]
+            if unbeaten:
+                found.append(f"The model predicts {name!r} no better than {' or '.join(unbeaten)}.")
+        if self.sample_round_trip > 0.95 * self.random_row_round_trip:
+            found.append("The flow's designs come no closer to their targets than random rows of the table.")
+        return found
+
+    def lines(self) -> list[str]:
+        """The summary in sentences, without the table."""
+        dropped = f" {self.dropped_rows:,} more had missing values and were left out." * bool(
+            self.dropped_rows
+        )
+        held = (
+            "every row, each held out in turn"
+            if self.cross_fitted
+            else f"{self.held_out_rows:,} held-out rows"
+        )
+        steps = "1 step" if self.sampler_steps == 1 else f"{self.sampler_steps} steps"
+        return [
+            f"Fitted to {self.rows:,} rows.{dropped} Errors are on {held}.",
+            f"Designs are drawn in {steps}. Before screening, their round trip is {self.sample_round_trip:.1e} "
+            f"(a random row: {self.random_row_round_trip:.1e}), as judged by the forward ensemble.",
+            *self.warnings,
+        ]
+
+    def __str__(self) -> str:
+        return "\n".join([self.table().to_string(index=False, float_format="{:.3g}".format), *self.lines()])
