@@ -1,0 +1,18 @@
+"""Thin-film optics: spectra, their exact thickness derivatives, and coatings designed with them."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from diagcfm.optics.matching import Matches, design
+from diagcfm.optics.spectra import reflectance, reflectance_jacobian, spectrum
+
+if TYPE_CHECKING:
+    from diagcfm.optics.coating import Coating, coat
+
+__all__ = ["Coating", "Matches", "coat", "design", "reflectance", "reflectance_jacobian", "spectrum"]
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("Coating", "coat"):  # These alone need pandas.
+        return getattr(importlib.import_module("diagcfm.optics.coating"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

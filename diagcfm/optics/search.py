@@ -1,0 +1,124 @@
+"""The global search: screen many stacks, race the best to their local minima, vary the winners, repeat."""
+
+import functools
+import importlib.util
+import math
+from collections.abc import Callable
+from numbers import Integral, Real
+from typing import NamedTuple
+
+import numpy as np
+
+from diagcfm.engine.devices import resolve_device
+from diagcfm.errors import InputError
+from diagcfm.optics.objective import Objective, Residuals
+from diagcfm.optics.refining import Bounds, Stacks, refine
+from diagcfm.optics.starts import Proposals, screen, screen_on_gpu
+
+__all__ = ["MOST_LAYERS", "MOST_SLOPES", "Settings", "checked_settings", "distinct", "search"]
+
+MOST_STACKS, MOST_EFFORT, MOST_LAYERS = 200, 1000, 1000
+# Layers times sampled values: the size of one Jacobian.
+MOST_SLOPES = 4_000_000
+# Stacks are distinct when their thicknesses differ, in rms, by this share of their range or by this much.
+DISTINCT_SHARE, DISTINCT_NM = 0.02, 10.0
+ROUNDS = 6
+# The starts in a round: this many divided by (layers + STEP_OVERHEAD) x values, within these limits.
+WORK_PER_ROUND, STEP_OVERHEAD, FEWEST_STARTS, MOST_STARTS = 1_200_000, 16, 16, 1024
+# Candidates screened for each start. Screening varied stacks harder keeps only those that barely changed.
+SCREENED_PER_START, VARIED_PER_START, GPU_SCREENED_PER_START = 100, 4, 5000
+PARENTS = 16
+# The steps of each leg of a race; the worse half drops out after each.
+COARSE_LEGS, FINE_LEGS = (5, 8, 15), (15, 50)
+UPHILL = 2.0
+
+
+class Settings(NamedTuple):
+    effort: float
+    random: np.random.Generator
+    device: str
+
+
+def checked_settings(n: int, seed: int | None, effort: float, device: object) -> Settings:
+    """The options that every search takes."""
+    if not isinstance(n, Integral) or not 1 <= n <= MOST_STACKS:
+        raise InputError(f"n is {n!r}; it must be a whole number from 1 to {MOST_STACKS}.")
+    if seed is not None and (not isinstance(seed, Integral) or seed < 0):
+        raise InputError(f"seed is {seed!r}; it must be a whole number that is not negative, or None.")
+    if not isinstance(effort, Real) or not 0 < effort <= MOST_EFFORT:
+        raise InputError(f"effort is {effort!r}; it must be above 0 and at most {MOST_EFFORT}.")
+    if device in (None, "auto") and importlib.util.find_spec("numba_cuda") is None:
+        device = "cpu"
+    return Settings(effort, np.random.default_rng(seed), resolve_device(device))
+
+
+def distinct(thickness_nm: np.ndarray, bounds: Bounds, count: int) -> list[int]:
+    """The first `count` rows that differ from every row chosen before them."""
+    free = bounds.high > bounds.low
+    scaled = (
+        thickness_nm[:, free] / np.minimum(DISTINCT_SHARE * (bounds.high - bounds.low), DISTINCT_NM)[free]
+    )
+    chosen: list[int] = []
+    open_rows = np.ones(len(scaled), bool)
+    while len(chosen) < count and open_rows.any():
+        chosen.append(int(open_rows.argmax()))
+        open_rows &= ((scaled - scaled[chosen[-1]]) ** 2).sum(axis=1) >= max(free.sum(), 1)
+    return chosen
+
+
+def _race(
+    objective: Objective, residuals: Residuals, bounds: Bounds, starts: np.ndarray, keep: int
+) -> Stacks:
+    coarse = objective.coarse_residuals()
+    legs = [(coarse, steps) for steps in COARSE_LEGS] + [(residuals, steps) for steps in FINE_LEGS]
+    for leg, (measure, steps) in enumerate(legs, 1):
+        stacks = refine(objective, measure, bounds, starts, steps, UPHILL if leg < len(legs) else 1.0)
+        stacks = stacks.at(distinct(stacks.thickness_nm, bounds, max(len(starts) // 2, keep)))
+        starts = stacks.thickness_nm
+    return stacks
+
+
+def search(
+    objective: Objective,
+    residuals: Residuals,
+    bounds: Bounds,
+    count: int,
+    settings: Settings,
+    good_enough: float = 0.0,
+    sample: Callable[[np.random.Generator, int], np.ndarray] | None = None,
+) -> Stacks:
+    """Up to `count` distinct stacks with the least summed squares of `residuals`, best first.
+
+    The work is fixed by the problem's size and the effort, never by the clock, so a seed gives one answer. It
+    ends early once `count` stacks cost at most `good_enough`. `sample(random, k)` gives k stacks to screen in
+    place of uniform ones.
+    """
+    effort, random, device = settings
+    size = (len(bounds.low) + STEP_OVERHEAD) * len(objective.ideal)
+    width = max(min(max(WORK_PER_ROUND // size, FEWEST_STARTS), MOST_STARTS), 2 * count)
+    proposals = Proposals(objective, bounds)
+
+    def best_of(propose: Callable, keep: int, each: int = SCREENED_PER_START) -> np.ndarray:
+        return screen(objective, bounds, propose, keep * each, keep, random).thickness_nm
+
+    def fresh(keep: int) -> np.ndarray:
+        if sample is not None:
+            return best_of(sample, keep)
+        if device == "cpu":
+            return best_of(proposals.uniform, keep)
+        return screen_on_gpu(
+            objective, bounds, keep * GPU_SCREENED_PER_START, keep, random, device
+        ).thickness_nm
+
+    best = Stacks(np.empty((0, len(bounds.low))), np.empty(0))
+    for _ in range(math.ceil(ROUNDS * effort)):
+        if len(best.cost):
+            near = functools.partial(proposals.near, best.thickness_nm[:PARENTS])
+            starts = [fresh(width // 4), best_of(near, width - width // 4, VARIED_PER_START)]
+        else:
+            starts = [fresh(width - width // 4), best_of(proposals.classical, width // 4)]
+        found = Stacks.merged(best, _race(objective, residuals, bounds, np.concatenate(starts), count))
+        best = found.at(distinct(found.thickness_nm, bounds, max(count, PARENTS)))
+        if len(best.cost) >= count and best.cost[count - 1] <= good_enough:
+            break
+    return best.at(slice(count))

@@ -1,0 +1,64 @@
+"""The transfer-matrix method in plain PyTorch: the definition of the thin-film kernels' results."""
+
+import math
+
+import torch
+
+__all__ = ["spectrum"]
+
+
+def _normal_index(n: torch.Tensor, ambient: torch.Tensor, cosine: torch.Tensor) -> torch.Tensor:
+    """n cos(theta) by Snell's law, for the wave that decays away from the ambient."""
+    root = torch.sqrt((n - ambient) * (n + ambient) + (ambient * cosine) ** 2)
+    return torch.complex(root.real.abs(), root.imag.abs())
+
+
+def spectrum(
+    thickness_nm: torch.Tensor,
+    index: torch.Tensor,
+    wavelength_nm: torch.Tensor,
+    *,
+    ambient: float | torch.Tensor = 1.0,
+    substrate: complex | torch.Tensor = 1.5,
+    angle_deg: float | torch.Tensor = 0.0,
+    polarization: str = "s",
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """R and T, (..., W) in float64, for the arguments of `diagcfm.optics.spectrum`. It checks nothing.
+
+    With q = n cos(theta), admittance Y = q / a (a is 1 in s light and n^2 in p light) and phase
+    delta = 2 pi q d / wavelength, a layer maps the tangential fields on its substrate side to those on its
+    ambient side by [[cos(delta), -i sin(delta) / Y], [-i Y sin(delta), cos(delta)]]. Here that matrix is
+    multiplied by exp(i delta), which cannot overflow.
+    """
+    if polarization == "unpolarized":
+        media = {"ambient": ambient, "substrate": substrate, "angle_deg": angle_deg}
+        s, p = (spectrum(thickness_nm, index, wavelength_nm, **media, polarization=kind) for kind in "sp")  # type: ignore[arg-type]
+        return (s[0] + p[0]) / 2, (s[1] + p[1]) / 2
+
+    def tensor(value: complex | torch.Tensor, dtype: torch.dtype = torch.complex128) -> torch.Tensor:
+        return torch.as_tensor(value, dtype=dtype, device=thickness_nm.device)
+
+    def divisor(n: torch.Tensor) -> torch.Tensor:
+        return n**2 if polarization == "p" else torch.ones_like(n)
+
+    ambient, substrate = tensor(ambient), tensor(substrate)
+    cosine = torch.cos(torch.deg2rad(tensor(angle_deg, torch.float64)))
+    wavenumber = 2 * math.pi / tensor(wavelength_nm, torch.float64)
+    y_ambient = ambient * cosine / divisor(ambient)
+    y_substrate = _normal_index(substrate, ambient, cosine) / divisor(substrate)
+
+    u = tensor(1).expand(*thickness_nm.shape[:-1], len(wavenumber))
+    v, transmitted = u * y_substrate, u
+    for layer in reversed(range(thickness_nm.shape[-1])):
+        n = tensor(index[layer])
+        q, a = _normal_index(n, ambient, cosine), divisor(n)
+        q = torch.where(q == 0, 1e-100, q)  # the limit at the critical angle
+        delta = wavenumber * q * thickness_nm[..., layer, None].double()
+        change = torch.expm1(2j * delta) / 2
+        u, v = (1 + change) * u - change * a / q * v, (1 + change) * v - change * q / a * u
+        size = torch.maximum(u.abs(), v.abs()).detach()
+        u, v, transmitted = u / size, v / size, transmitted * torch.exp(1j * delta) / size
+
+    incident = y_ambient * u + v
+    r, t = (y_ambient * u - v) / incident, transmitted / incident
+    return (r * r.conj()).real, 4 * y_ambient.real * y_substrate.real * (t * t.conj()).real
