@@ -1,14 +1,70 @@
 """Options and exit statuses that several commands share. This module imports nothing heavy."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-__all__ = ["ABSTAINED", "BAD_INPUT", "Report", "Seed"]
+if TYPE_CHECKING:
+    import pandas as pd
+
+__all__ = [
+    "ABSTAINED",
+    "BAD_INPUT",
+    "Candidates",
+    "Confidence",
+    "Device",
+    "Encoding",
+    "ModelFile",
+    "Names",
+    "Report",
+    "Seed",
+    "Sheet",
+    "TableFile",
+    "check_table_outputs",
+    "open_table",
+]
 
 BAD_INPUT = 2
 ABSTAINED = 3
 
-Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same result.")]
+ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file written by fit.")]
+TableFile = Annotated[
+    Path, typer.Argument(metavar="TABLE", help="CSV or other delimited text, Excel or Parquet.")
+]
+
+Seed = Annotated[int, typer.Option(min=0, metavar="N", help="The same seed gives the same result.")]
 Report = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a self-contained HTML page.")]
+Confidence = Annotated[float, typer.Option(metavar="P", help="The confidence asked for, between 0 and 1.")]
+Candidates = Annotated[
+    float | None, typer.Option(metavar="N", help="Candidates to screen for each spec, such as 1e6.")
+]
+Device = Annotated[str | None, typer.Option(metavar="NAME", help="Where to compute: cpu, cuda or cuda:N.")]
+
+Sheet = Annotated[
+    str | None, typer.Option(metavar="NAME", help="The workbook's sheet. Default: the largest.")
+]
+Names = Annotated[
+    str | None, typer.Option(metavar="A,B,...", help="Names for the table's columns, in order.")
+]
+Encoding = Annotated[
+    str | None, typer.Option(metavar="NAME", help="The text's encoding, if neither Unicode nor Windows-1252.")
+]
+
+
+def open_table(path: Path, sheet: str | None, names: str | None, encoding: str | None) -> "pd.DataFrame":
+    """Read a table as the options say."""
+    from diagcfm.tables import read_table
+
+    titles = None if names is None else [name.strip() for name in names.split(",")]
+    return read_table(path, sheet=sheet, names=titles, encoding=encoding)
+
+
+def check_table_outputs(*tables: Path | None, report: Path | None = None, inputs: list[Path | None]) -> None:
+    """Refuse, before any long work, outputs that could not be written."""
+    from diagcfm.files import check_outputs
+    from diagcfm.tables import check_table_format
+
+    check_outputs(*tables, report, inputs=inputs)
+    for path in filter(None, tables):
+        check_table_format(path)

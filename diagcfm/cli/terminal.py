@@ -38,14 +38,18 @@ def note(text: str, style: str = "") -> None:
     console(stderr=True).print(_text(text, style), soft_wrap=True)
 
 
-def show_table(frame: "pd.DataFrame", most_rows: int = 60) -> None:
+def show_table(frame: "pd.DataFrame", most_rows: int = 60, digits: int = 5) -> None:
     """Print a table without its index. If it is too wide, print it in parts that repeat its first column."""
     from diagcfm.report.text import cell_text, is_numeric
 
     output, shown = console(), frame.head(most_rows)
     room = output.width if output.is_terminal else max(output.width, 120)
     columns = [
-        (str(name), [cell_text(cell) for cell in shown.iloc[:, place]], is_numeric(shown.iloc[:, place]))
+        (
+            str(name),
+            [cell_text(cell, digits) for cell in shown.iloc[:, place]],
+            is_numeric(shown.iloc[:, place]),
+        )
         for place, name in enumerate(shown.columns)
     ]
     widths = [max([min(cell_len(name), 22), *map(cell_len, cells)]) for name, cells, _ in columns]

@@ -1,1 +1,19 @@
-"""Self-contained HTML pages, and their plots."""
+"""Self-contained HTML pages for results, and their plots. Matplotlib is imported only to draw."""
+
+from diagcfm.report.pages import (
+    design_html,
+    evaluation_html,
+    plot_designs,
+    plot_evaluation,
+    write_design_report,
+    write_evaluation_report,
+)
+
+__all__ = [
+    "design_html",
+    "evaluation_html",
+    "plot_designs",
+    "plot_evaluation",
+    "write_design_report",
+    "write_evaluation_report",
+]

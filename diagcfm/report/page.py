@@ -50,7 +50,7 @@ class Page:
         )
         self._blocks.append(f"<dl>{''.join(items)}</dl>")
 
-    def table(self, frame: pd.DataFrame, most_rows: int = 200) -> None:
+    def table(self, frame: pd.DataFrame, most_rows: int = 200, digits: int = 5) -> None:
         """Add a table, without its index."""
         shown = frame.head(most_rows)
         styles = [' class="number"' * is_numeric(shown.iloc[:, place]) for place in range(shown.shape[1])]
@@ -59,7 +59,7 @@ class Page:
             pairs = zip(styles, cells, strict=True)
             return (
                 "<tr>"
-                + "".join(f"<{tag}{style}>{escape(cell_text(cell))}</{tag}>" for style, cell in pairs)
+                + "".join(f"<{tag}{style}>{escape(cell_text(cell, digits))}</{tag}>" for style, cell in pairs)
                 + "</tr>"
             )
 

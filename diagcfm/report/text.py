@@ -7,7 +7,13 @@ import pandas as pd
 
 from diagcfm.tables.cells import is_blank
 
-__all__ = ["cell_text", "is_numeric"]
+__all__ = ["LABELS_CAPTION", "SUMMARY_CAPTION", "cell_text", "is_numeric"]
+
+SUMMARY_CAPTION = (
+    "Forward error and round trip are mean squared errors over min-max scaled labels. Diversity is the "
+    "variance among a target's designs."
+)
+LABELS_CAPTION = "Each label's error in its own units, and each baseline's root mean square error."
 
 _STARTS_AS_NUMBER = re.compile(r"[+-]?\d[\d.,e+-]*%?( [(\[].*)?|")
 

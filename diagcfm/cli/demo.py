@@ -1,0 +1,74 @@
+"""diagcfm demo: real airfoil simulations, a drag limit that can be met, and one that cannot."""
+
+import importlib.util
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from diagcfm.cli.design import show_result
+from diagcfm.cli.options import Candidates, Device, Seed
+from diagcfm.errors import InputError
+from diagcfm.files import check_outputs
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+__all__ = ["airfoil_table", "demo"]
+
+_COLUMNS = [*(f"mode_{number}" for number in range(1, 15)), "mach", "alpha", "cd"]
+_POSSIBLE = ["cd<=0.009", "mach=0.5", "alpha=2"]
+_IMPOSSIBLE = ["cd<=0.003", "mach=0.5", "alpha=2"]
+
+
+def airfoil_table() -> "pd.DataFrame":
+    """The RANS runs that the smt package ships: 14 shape modes, Mach number, angle of attack and drag."""
+    from diagcfm.tables import read_table
+
+    package = importlib.util.find_spec("smt")  # importing it would take seconds
+    if package is None or package.origin is None:
+        raise InputError("The demo's table comes with the smt package. Install it: pip install smt==2.15.0")
+    return read_table(Path(package.origin).parent / "examples/airfoil_parameters/cd_x_y.csv", names=_COLUMNS)
+
+
+def demo(
+    folder: Annotated[Path, typer.Option(metavar="DIR", help="Where to write.")] = Path("diagcfm-demo"),
+    candidates: Candidates = 1_000_000,
+    seed: Seed = 0,
+    device: Device = None,
+) -> None:
+    """Learn real airfoils, meet one drag limit and refuse another."""
+    import diagcfm
+    from diagcfm.arguments import checked_count
+    from diagcfm.cli.terminal import say
+    from diagcfm.model import MAX_CANDIDATES
+    from diagcfm.screening.spec import parse_words
+    from diagcfm.tables import write_table
+
+    count, table = checked_count("candidates", candidates, 1, MAX_CANDIDATES), airfoil_table()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot make the folder {folder}: {error.strerror}.") from error
+    model_file, designs_file, report_file = (
+        folder / name for name in ("airfoil.safetensors", "designs.csv", "report.html")
+    )
+    check_outputs(model_file, designs_file, report_file)
+
+    say(f"1. Learning the drag of {len(table):,} simulated airfoils", "bold")
+    say('Data: Bouhlel, He and Martins, "mSANN Model Benchmarks", 2019, from the smt package.')
+    model = diagcfm.fit(table, ["cd"], ["mach", "alpha"], seed=seed, device=device)
+    model.save(model_file)
+
+    def ask(step: str, words: list[str]) -> "diagcfm.DesignResult":
+        say(f"\n{step}: {shlex.join(['diagcfm', 'design', str(model_file), *words])}", "bold")
+        result = model.design(parse_words(words, model.schema), 10, count, seed=seed, device=device)
+        show_result(result)
+        return result
+
+    result = ask("2. A drag limit that can be met", _POSSIBLE)
+    write_table(result.designs, designs_file)
+    ask("3. One that cannot", _IMPOSSIBLE)
+    result.report(report_file)
+    say(f"\nWrote {model_file}, {designs_file} and {report_file}.")

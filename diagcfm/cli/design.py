@@ -1,0 +1,114 @@
+"""diagcfm design."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from diagcfm.cli.options import (
+    ABSTAINED,
+    Candidates,
+    Confidence,
+    Device,
+    ModelFile,
+    Report,
+    Seed,
+    check_table_outputs,
+)
+from diagcfm.errors import InputError
+
+if TYPE_CHECKING:
+    from diagcfm.results import DesignResult
+
+__all__ = ["design", "show_result"]
+
+_SPECS_SHOWN = 20
+_DESIGNS_SHOWN = 10
+
+
+def _table(purpose: str, *flags: str) -> Any:
+    return typer.Option(*flags, metavar="FILE", help=purpose)
+
+
+def design(
+    model: ModelFile,
+    requirements: Annotated[
+        list[str] | None, typer.Argument(metavar="[REQUIREMENT]...", help="The spec, one column a word.")
+    ] = None,
+    specs: Annotated[Path | None, _table("A table with one spec a row, in place of the words.")] = None,
+    n: Annotated[int, typer.Option("-n", metavar="N", help="The most designs to return for each spec.")] = 10,
+    output: Annotated[
+        Path | None, _table("Write the designs: .csv, .tsv, .xlsx or .parquet.", "--output", "-o")
+    ] = None,
+    verdicts: Annotated[Path | None, _table("Write each spec's verdict and reason.")] = None,
+    nearest: Annotated[Path | None, _table("Write the nearest designs for the specs not accepted.")] = None,
+    report: Report = None,
+    candidates: Candidates = None,
+    confidence: Confidence = 0.9,
+    seed: Seed = 0,
+    device: Device = None,
+) -> None:
+    """Find designs that meet a spec, or say why not.
+
+    Quote any word that holds <, >, | or a space.
+
+    \b
+      cd=0.009  cd=0.009+-2%                a value; within a tolerance
+      "cd<=0.009"  cd=0.008..0.009          a limit; a range
+      mass=min  "mass=min,>=2"              rank by this; with a limit
+      "Material=Steel|Titanium"             one of these categories
+      mach=0.5                              every condition needs a value
+    """
+    if bool(requirements) == (specs is not None):
+        raise InputError(
+            'Give either requirements, such as "cd<=0.009" mach=0.5, or a table of them with --specs.'
+        )
+    check_table_outputs(output, verdicts, nearest, report=report, inputs=[model, specs])
+
+    from diagcfm.cli.terminal import say
+    from diagcfm.model import load
+    from diagcfm.screening.spec import parse_words
+    from diagcfm.tables import write_table
+
+    loaded = load(model)
+    count: Any = candidates  # design takes a whole float, and refuses any other
+    result = loaded.design(
+        specs or parse_words(requirements or (), loaded.schema), n, count, confidence, seed, device=device
+    )
+    # Files come first, so that a closed pipe loses nothing. One without rows still replaces an older answer.
+    for path, frame in ((output, result.designs), (verdicts, result.verdicts), (nearest, result.nearest)):
+        if path is not None:
+            write_table(frame, path)
+    if report is not None:
+        result.report(report)
+    show_result(result)
+    if written := [str(path) for path in (output, verdicts, nearest, report) if path is not None]:
+        say(f"Wrote {', '.join(written)}.")
+    if not result.accepted:
+        raise typer.Exit(ABSTAINED)
+
+
+def show_result(result: "DesignResult", most_designs: int = _DESIGNS_SHOWN) -> None:
+    """Print the verdicts, the designs of a lone spec, and the work done."""
+    from diagcfm.cli.terminal import say, show_table
+    from diagcfm.report.answers import Answer, headline, work_done
+
+    style = "bold green" if result.accepted else "bold yellow"
+    if len(result.specs) == 1:
+        answer = Answer.of(result, 0)
+        say(answer.headline, style)
+        say(answer.reason)
+        if len(answer.designs):
+            say("\n" + answer.caption + ":")
+            show_table(answer.table(), most_designs if answer.accepted else min(most_designs, 3))
+    else:
+        say(headline(result), style)
+        refused = result.verdicts[~result.verdicts["accepted"]]
+        for place, reason in refused["reason"].head(_SPECS_SHOWN).items():
+            say(f"Spec {place}: {reason}")
+        if len(refused) > _SPECS_SHOWN:
+            say(f"... and {len(refused) - _SPECS_SHOWN:,} more. --verdicts writes them all.")
+        if len(result.designs):
+            say("\nThe best design for each spec:")
+            show_table(result.designs.drop_duplicates("spec").drop(columns="rank"), _SPECS_SHOWN)
+    say(work_done(result))

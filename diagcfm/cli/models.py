@@ -1,0 +1,119 @@
+"""diagcfm predict, evaluate and info."""
+
+import platform
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from diagcfm.cli.options import (
+    Confidence,
+    Device,
+    Encoding,
+    ModelFile,
+    Names,
+    Report,
+    Seed,
+    Sheet,
+    TableFile,
+    check_table_outputs,
+    open_table,
+)
+from diagcfm.files import check_outputs
+
+__all__ = ["evaluate", "info", "predict"]
+
+_ROWS_SHOWN = 20
+
+
+def predict(
+    model: ModelFile,
+    table: TableFile,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="Write the table with its predicted labels."),
+    ] = None,
+    confidence: Confidence = 0.9,
+    sheet: Sheet = None,
+    names: Names = None,
+    encoding: Encoding = None,
+    device: Device = None,
+) -> None:
+    """Predict each row's labels, with intervals."""
+    check_table_outputs(output, inputs=[model, table])
+
+    from diagcfm.cli.terminal import say, show_table
+    from diagcfm.model import load
+    from diagcfm.tables import write_table
+    from diagcfm.tables.names import find_name
+
+    loaded, frame = load(model), open_table(table, sheet, names, encoding)
+    predictions = loaded.predict(frame, confidence, device=device)
+    if output is None:
+        show_table(predictions.reset_index(names="row", allow_duplicates=True), _ROWS_SHOWN)
+        return
+    predicted = list(predictions.columns)
+    kept = [
+        name
+        for name in frame.columns
+        if name in loaded.schema.designs.columns | loaded.schema.conditions.columns
+        or not find_name(name, predicted, units_optional=False)
+    ]
+    write_table(frame[kept].join(predictions), output)
+    say(f"Wrote {len(frame):,} rows to {output}.")
+
+
+def evaluate(
+    model: ModelFile,
+    table: TableFile,
+    report: Report = None,
+    confidence: Confidence = 0.9,
+    sheet: Sheet = None,
+    names: Names = None,
+    encoding: Encoding = None,
+    seed: Seed = 0,
+    device: Device = None,
+) -> None:
+    """Measure a model on a table, beside trivial baselines."""
+    check_outputs(report, inputs=[model, table])
+
+    from diagcfm.cli.terminal import say, show_table
+    from diagcfm.model import load
+    from diagcfm.report.text import LABELS_CAPTION, SUMMARY_CAPTION
+
+    evaluation = load(model).evaluate(
+        open_table(table, sheet, names, encoding), confidence, seed, device=device
+    )
+    if report is not None:
+        evaluation.report(report)
+    for caption, frame in ((SUMMARY_CAPTION, evaluation.summary), (LABELS_CAPTION, evaluation.labels)):
+        say(caption)
+        show_table(frame, digits=3)
+    for line in evaluation.notes:
+        say(line)
+    if report is not None:
+        say(f"Wrote {report}.")
+
+
+def info(
+    model: Annotated[Path | None, typer.Argument(metavar="[MODEL]", help="A file written by fit.")] = None,
+) -> None:
+    """Describe a model, or this installation."""
+    import diagcfm
+    from diagcfm.cli.terminal import say, show_table
+
+    if model is None:
+        from diagcfm.engine import describe_backend
+
+        say(
+            f"diagcfm {diagcfm.__version__}, Python {platform.python_version()}, {platform.system()} "
+            f"{platform.machine()}"
+        )
+        say(f"Backend: {describe_backend()}")
+        return
+    loaded = diagcfm.load(model)
+    columns, errors = loaded.schema.describe(), loaded.summary.table()
+    show_table(columns, len(columns))
+    show_table(errors, len(errors), digits=3)
+    for line in [*loaded.summary.lines(), *loaded.schema.notes]:
+        say(line)

@@ -1,0 +1,163 @@
+"""The pages for `design` and `evaluate`, their plots, and their shorter forms for notebooks."""
+
+from typing import TYPE_CHECKING
+
+from diagcfm.errors import InputError
+from diagcfm.files import PathLike, check_outputs
+from diagcfm.report.answers import Answer, headline, work_done
+from diagcfm.report.page import Page
+from diagcfm.report.text import LABELS_CAPTION, SUMMARY_CAPTION
+from diagcfm.tables import match_names
+
+if TYPE_CHECKING:
+    from diagcfm.report.figures import Plot
+    from diagcfm.results import DesignResult, Evaluation
+
+_SPECS_IN_FULL = 8
+_DESIGNS_DRAWN = 50
+_NOTEBOOK_ROWS = 20
+
+
+def plot_designs(result: "DesignResult", spec: int = 0, kind: str = "cloud") -> "Plot":
+    """A plot of the answer to the spec in row `spec`: 'cloud', 'intervals' or 'variety'."""
+    from diagcfm.report.design_plots import plot_cloud, plot_intervals, plot_variety
+
+    plots = {"cloud": plot_cloud, "intervals": plot_intervals, "variety": plot_variety}
+    if kind not in plots:
+        raise InputError(f"There is no plot {kind!r}. The kinds are {', '.join(plots)}.")
+    answer = Answer.of(result, spec).head(_DESIGNS_DRAWN)
+    if answer.designs.empty and kind != "cloud":
+        raise InputError(f"Spec {spec} has no designs to plot. {answer.reason}")
+    return plots[kind](answer)
+
+
+def plot_evaluation(evaluation: "Evaluation", labels: str | list[str] | None = None) -> "Plot":
+    """Parity, coverage and error-rejection plots of these labels; by default, of the first twelve."""
+    from diagcfm.report.evaluation_plots import MOST_LABELS, plot_checks
+
+    names = list(evaluation.truth.columns)
+    return plot_checks(evaluation, match_names(labels, names, "the model's labels") or names[:MOST_LABELS])
+
+
+def write_design_report(result: "DesignResult", path: PathLike) -> None:
+    """Write the verdicts, and the designs and plots of the first few specs."""
+    check_outputs(path)
+    page = Page("Designs", work_done(result))
+    several = len(result.specs) > 1
+    if several:
+        _add_verdicts(page, result, 200)
+    for place in range(min(len(result.specs), _SPECS_IN_FULL)):
+        if several:
+            page.heading(f"Spec {place}")
+        _add_answer(page, result, place, level=2 + several)
+    if len(result.specs) > _SPECS_IN_FULL:
+        page.text(f"Only the first {_SPECS_IN_FULL} specs are shown in full.", muted=True)
+    model = result.model
+    page.heading("The model")
+    page.table(model.summary.table(), digits=3)
+    for line in [
+        *model.summary.lines(),
+        *model.schema.notes,
+        f"The designs were drawn with seed {result.seed}.",
+    ]:
+        page.text(line, muted=True)
+    page.write(path)
+
+
+def design_html(result: "DesignResult") -> str:
+    """The verdicts and designs, for a notebook."""
+    page = Page("Designs")
+    if len(result.specs) > 1:
+        _add_verdicts(page, result, _NOTEBOOK_ROWS)
+        page.table(result.designs, _NOTEBOOK_ROWS)
+    else:
+        answer = _add_verdict(page, result, 0)
+        if len(answer.designs):
+            page.text(f"{answer.caption}:", muted=True)
+            page.table(answer.table(), _NOTEBOOK_ROWS)
+    return page.fragment()
+
+
+def write_evaluation_report(evaluation: "Evaluation", path: PathLike) -> None:
+    """Write an evaluation's tables and plots."""
+    check_outputs(path)
+    page = _evaluation_page(evaluation)
+    page.heading("Parity, coverage and error rejection")
+    plot = plot_evaluation(evaluation)
+    shown, labels = len(plot.axes) // 3, evaluation.truth.shape[1]
+    page.figure(
+        plot,
+        "Left: predictions should lie on the diagonal. Middle: intervals should cover as many rows as they "
+        "promise; the grey band is two standard errors for this many rows. Right: if the model knows "
+        "where it "
+        "errs, rejecting its widest intervals lowers the error of the rest."
+        + f" These are the first {shown} of {labels} labels."
+        * (shown < labels),
+    )
+    page.write(path)
+
+
+def evaluation_html(evaluation: "Evaluation") -> str:
+    """An evaluation's tables, for a notebook."""
+    return _evaluation_page(evaluation).fragment()
+
+
+def _evaluation_page(evaluation: "Evaluation") -> Page:
+    page = Page(
+        "Evaluation", f"{len(evaluation.truth):,} rows, with {100 * evaluation.confidence:g}% intervals."
+    )
+    for note in evaluation.notes:
+        page.text(note)
+    for title, caption, frame in (
+        ("Beside trivial baselines", SUMMARY_CAPTION, evaluation.summary),
+        ("By label", LABELS_CAPTION, evaluation.labels),
+    ):
+        page.heading(title)
+        page.text(caption, muted=True)
+        page.table(frame, digits=3)
+    return page
+
+
+def _add_verdicts(page: Page, result: "DesignResult", most_rows: int) -> None:
+    """The specs that were not accepted come first."""
+    page.verdict(result.accepted, headline(result))
+    verdicts = result.verdicts.sort_values("accepted", kind="stable")
+    asked = [str(result.specs[place]) for place in verdicts["spec"].head(most_rows)]
+    verdicts.insert(1, "asked for", asked + [""] * (len(verdicts) - len(asked)))
+    page.table(verdicts, most_rows)
+
+
+def _add_verdict(page: Page, result: "DesignResult", place: int) -> Answer:
+    answer = Answer.of(result, place)
+    page.verdict(answer.accepted, answer.headline, answer.reason)
+    for warning in result.model.summary.warnings:
+        page.text(warning)
+    return answer
+
+
+def _add_answer(page: Page, result: "DesignResult", place: int, level: int) -> None:
+    answer = _add_verdict(page, result, place)
+    page.figure(plot_designs(result, place), "The spec, in green, on the rows that the model learned from.")
+    if answer.designs.empty:
+        return
+    page.heading(answer.caption, level)
+    page.table(answer.table(), _DESIGNS_DRAWN)
+    page.figure(
+        plot_designs(result, place, "intervals"), "Each design's predicted labels and their intervals."
+    )
+    page.heading("How they differ", level)
+    page.figure(
+        plot_designs(result, place, "variety"),
+        "Each line is a design. Each axis runs from a variable's lowest legal value to its highest, "
+        "on the scale "
+        "that the model uses. Of more than 30 variables, those that differ most are shown.",
+    )
+    page.heading("The nearest known row to each", level)
+    kept, fitted = len(result.model.support.labels), result.model.summary.rows
+    among = f" The model keeps {kept:,} of the {fitted:,} rows, and only those were searched." * (
+        kept < fitted
+    )
+    page.text(
+        f"The distance is over design variables and conditions, in standard deviations.{among}", muted=True
+    )
+    page.table(answer.head(_DESIGNS_DRAWN).neighbours_table())
