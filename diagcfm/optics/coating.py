@@ -41,10 +41,10 @@ class Coating:
     bands: pd.DataFrame
 
 
-def _candidates(spec: CoatingSpec, polishing: Samples, count: int, settings: Settings) -> np.ndarray:
+def _candidates(spec: CoatingSpec, polishing: Samples, settings: Settings) -> np.ndarray:
     """The stacks that the search finds, as they stand after each power, rounded as they are delivered."""
     searching = Samples(spec, SEARCHING)
-    stages = [search(searching.objective, searching.residuals(1), spec.bounds, count, settings).thickness_nm]
+    stages = [search(searching.objective, searching.residuals(1), spec.bounds, settings).thickness_nm]
     for power in POWERS:
         polished = refine(
             polishing.objective, polishing.residuals(power), spec.bounds, stages[-1], STEPS_PER_POWER
@@ -95,7 +95,7 @@ def coat(
     checking, polishing = Samples(spec, CHECKING), Samples(spec, POLISHING)
     settings = checked_settings(n, seed, effort, device)
 
-    stacks = _candidates(spec, polishing, n + SPARE_STACKS, settings)
+    stacks = _candidates(spec, polishing, settings._replace(stacks=settings.stacks + SPARE_STACKS))
     miss, error = checking.miss_and_error(stacks)
     yields = np.zeros(len(stacks))
     yields[miss == 0] = polishing.yields(stacks[miss == 0], RANKING_TRIALS, settings.random)
@@ -110,7 +110,7 @@ def coat(
 
     passed: list[int] = []
     for row in order[miss[order] == 0]:
-        is_new = len(distinct(stacks[[*passed, row]], spec.bounds, n)) > len(passed)
+        is_new = len(distinct(stacks[[*passed, row]], spec.bounds, settings.stacks)) > len(passed)
         if is_new and check(row):
             passed.append(row)
     rows = np.array(passed or order[:1])

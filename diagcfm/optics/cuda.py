@@ -36,7 +36,8 @@ def respond_on_gpu(film: Film, thickness_nm: torch.Tensor, table: Table, mode: i
     def array(tensor: torch.Tensor) -> Any:
         return cuda.as_cuda_array(tensor, sync=False)
 
-    with torch.cuda.device(device), cuda.gpus[device.index], warnings.catch_warnings():
+    # Numba adopts the current context, which this makes the tensor's.
+    with torch.cuda.device(device), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "(?s).*Grid size")  # A small batch is the caller's choice.
         film_cuda.launch(
             *(table.precision, table.lossless, mode),

@@ -58,7 +58,9 @@ def _checked_bounds(bounds_nm: Any, layers: int) -> Bounds:
 def _sampler(flow: Any, target: np.ndarray, layers: int) -> Callable[[np.random.Generator, int], np.ndarray]:
     import pandas as pd
 
-    labels, designs = list(flow.labels), list(flow.designs)
+    if not hasattr(flow, "sample") or not hasattr(flow, "schema"):
+        raise InputError(f"flow must be a model from diagcfm.fit or diagcfm.load, not {type(flow).__name__}.")
+    labels, designs = flow.schema.labels.names, flow.schema.designs.names
     if (len(designs), len(labels)) != (layers, len(target)):
         raise InputError(
             f"flow has {len(designs)} design variables and {len(labels)} labels, but the film has "
@@ -116,7 +118,6 @@ def design(
         Objective([Probe(film, "R")], wanted.clip(0, 1), np.ones(film.columns)),
         lambda values: (values - wanted, np.ones_like(values)),
         bounds,
-        n,
         settings,
         EXACT * film.columns,
         None if flow is None else _sampler(flow, wanted, film.layers),

@@ -4,11 +4,12 @@ import functools
 import importlib.util
 import math
 from collections.abc import Callable
-from numbers import Integral, Real
+from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
 
+from diagcfm.arguments import checked_count, checked_seed
 from diagcfm.engine.devices import resolve_device
 from diagcfm.errors import InputError
 from diagcfm.optics.objective import Objective, Residuals
@@ -34,6 +35,7 @@ UPHILL = 2.0
 
 
 class Settings(NamedTuple):
+    stacks: int  # how many are wanted
     effort: float
     random: np.random.Generator
     device: str
@@ -41,15 +43,12 @@ class Settings(NamedTuple):
 
 def checked_settings(n: int, seed: int | None, effort: float, device: object) -> Settings:
     """The options that every search takes."""
-    if not isinstance(n, Integral) or not 1 <= n <= MOST_STACKS:
-        raise InputError(f"n is {n!r}; it must be a whole number from 1 to {MOST_STACKS}.")
-    if seed is not None and (not isinstance(seed, Integral) or seed < 0):
-        raise InputError(f"seed is {seed!r}; it must be a whole number that is not negative, or None.")
     if not isinstance(effort, Real) or not 0 < effort <= MOST_EFFORT:
         raise InputError(f"effort is {effort!r}; it must be above 0 and at most {MOST_EFFORT}.")
     if device in (None, "auto") and importlib.util.find_spec("numba_cuda") is None:
         device = "cpu"
-    return Settings(effort, np.random.default_rng(seed), resolve_device(device))
+    stacks, random = checked_count("n", n, 1, MOST_STACKS), np.random.default_rng(checked_seed(seed))
+    return Settings(stacks, effort, random, resolve_device(device))
 
 
 def distinct(thickness_nm: np.ndarray, bounds: Bounds, count: int) -> list[int]:
@@ -82,18 +81,17 @@ def search(
     objective: Objective,
     residuals: Residuals,
     bounds: Bounds,
-    count: int,
     settings: Settings,
     good_enough: float = 0.0,
     sample: Callable[[np.random.Generator, int], np.ndarray] | None = None,
 ) -> Stacks:
-    """Up to `count` distinct stacks with the least summed squares of `residuals`, best first.
+    """The wanted number of distinct stacks with the least summed squares of `residuals`, best first.
 
     The work is fixed by the problem's size and the effort, never by the clock, so a seed gives one answer. It
-    ends early once `count` stacks cost at most `good_enough`. `sample(random, k)` gives k stacks to screen in
+    ends early once all of them cost at most `good_enough`. `sample(random, k)` gives k stacks to screen in
     place of uniform ones.
     """
-    effort, random, device = settings
+    count, effort, random, device = settings
     size = (len(bounds.low) + STEP_OVERHEAD) * len(objective.ideal)
     width = max(min(max(WORK_PER_ROUND // size, FEWEST_STARTS), MOST_STARTS), 2 * count)
     proposals = Proposals(objective, bounds)
@@ -121,4 +119,8 @@ def search(
         best = found.at(distinct(found.thickness_nm, bounds, max(count, PARENTS)))
         if len(best.cost) >= count and best.cost[count - 1] <= good_enough:
             break
+    if len(best.cost) < count:  # With too few minima, the best of the other stacks make up the number.
+        others = random.uniform(*bounds, (SCREENED_PER_START * count, len(bounds.low)))
+        found = Stacks.merged(best, refine(objective, residuals, bounds, others, steps=0))
+        best = found.at(distinct(found.thickness_nm, bounds, count))
     return best.at(slice(count))
