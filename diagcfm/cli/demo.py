@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from diagcfm.cli.design import show_result
-from diagcfm.cli.options import Candidates, Device, Seed
+from diagcfm.cli.options import ABSTAINED, Candidates, Device, Seed
 from diagcfm.errors import InputError
 from diagcfm.files import check_outputs
 
@@ -72,3 +72,5 @@ def demo(
     ask("3. One that cannot", _IMPOSSIBLE)
     result.report(report_file)
     say(f"\nWrote {model_file}, {designs_file} and {report_file}.")
+    if not result.accepted:
+        raise typer.Exit(ABSTAINED)

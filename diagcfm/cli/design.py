@@ -33,7 +33,7 @@ def _table(purpose: str, *flags: str) -> Any:
 def design(
     model: ModelFile,
     requirements: Annotated[
-        list[str] | None, typer.Argument(metavar="[REQUIREMENT]...", help="The spec, one column a word.")
+        list[str] | None, typer.Argument(metavar="REQUIREMENT", help="The spec, one column a word.")
     ] = None,
     specs: Annotated[Path | None, _table("A table with one spec a row, in place of the words.")] = None,
     n: Annotated[int, typer.Option("-n", metavar="N", help="The most designs to return for each spec.")] = 10,

@@ -96,7 +96,7 @@ def evaluate(
 
 
 def info(
-    model: Annotated[Path | None, typer.Argument(metavar="[MODEL]", help="A file written by fit.")] = None,
+    model: Annotated[Path | None, typer.Argument(metavar="MODEL", help="A file written by fit.")] = None,
 ) -> None:
     """Describe a model, or this installation."""
     import diagcfm

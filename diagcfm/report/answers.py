@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from diagcfm.arguments import checked_count
-from diagcfm.report.text import cell_text
+from diagcfm.report.text import cell_text, short_name
 from diagcfm.screening.spec import Spec
 from diagcfm.tables import Requirement, Schema
 
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 __all__ = ["Answer", "headline", "work_done"]
 
 _CHANGES_NAMED = 3
+_CATEGORY_WEIGHT = 1e4
 _SMALL_CHANGE = 1e-3  # standard deviations
 
 
@@ -125,7 +126,17 @@ class Answer:
         support = model.support
         known = np.hstack([support.designs, support.conditions])
         own = np.hstack([encoder.encode(self.designs) for encoder in encoders]).astype(known.dtype)
-        places = [np.square(known - design).sum(axis=1).argmin() for design in own]
+        # A frame of another material is no guide, however like its shape.
+        weights = np.concatenate(
+            [
+                np.full(
+                    encoder.columns[name].width, 1.0 if encoder.columns[name].numeric else _CATEGORY_WEIGHT
+                )
+                for encoder in encoders
+                for name in encoder.order
+            ]
+        )
+        places = [(np.square(known - design) @ weights).argmin() for design in own]
         parts = zip(
             (*encoders, self.schema.labels),
             (support.designs, support.conditions, support.labels),
@@ -153,7 +164,7 @@ class Answer:
         for place in range(len(rows)):
             largest = sizes.iloc[place].nlargest(_CHANGES_NAMED)
             words = [
-                f"{name} {cell_text(rows[name][place], 4)} (design: "
+                f"{short_name(name)} {cell_text(rows[name][place], 4)} (design: "
                 f"{cell_text(self.designs[name][place], 4)})"
                 for name in largest.index[largest > _SMALL_CHANGE]
             ]

@@ -5,6 +5,7 @@ from matplotlib import ticker
 from matplotlib.axes import Axes
 
 from diagcfm.report.figures import INK, plain
+from diagcfm.report.text import short_name
 from diagcfm.tables import Column
 
 __all__ = ["show_column"]
@@ -33,4 +34,4 @@ def show_column(axes: Axes, side: str, column: Column, shown: np.ndarray, title:
     ends = transform.transform(np.array([low, high]))
     margin = 0.05 * (ends[1] - ends[0]) or 0.05 * abs(ends[0]) or 1.0
     getattr(axes, f"set_{side}lim")(transform.inverted().transform(ends + np.array([-margin, margin])))
-    axis.set_label_text(plain(title or column.name, 36), color=INK, fontsize=10)
+    axis.set_label_text(plain(title or short_name(column.name), 28), color=INK, fontsize=10)

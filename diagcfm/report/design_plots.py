@@ -1,15 +1,17 @@
 """The plots of one spec's answer."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection
+from matplotlib.collections import LineCollection, PathCollection
 from matplotlib.ticker import MaxNLocator
 
 from diagcfm.report.answers import Answer
 from diagcfm.report.axes import show_column
 from diagcfm.report.figures import ACCENT, CLOUD, INK, SPEC, WARNING, Plot, plain
-from diagcfm.report.text import cell_text
+from diagcfm.report.text import cell_text, short_name
 from diagcfm.tables import Column, Requirement
 
 __all__ = ["plot_cloud", "plot_intervals", "plot_variety"]
@@ -18,6 +20,7 @@ _CLOUDS = 3
 _LABELS = 6
 _VARIABLES = 30
 _BACKGROUND_ROWS = 120
+_WILD = 10.0  # in coordinates: about 150 standard deviations
 _COMPARABLE_SHARE = 0.1
 
 
@@ -33,10 +36,12 @@ def plot_cloud(answer: Answer) -> Plot:
     plot = Plot(11, 3.9)
     for axes, other in zip(plot.panels(len(others)), others, strict=True):
         across, placed = (_positions(columns[other], frame[other]) for frame in (rows, designs))
-        dots = {"s": 7 if len(rows) > 1500 else 14, "linewidths": 0, "rasterized": True}
+        if not columns[other].numeric:
+            across += np.linspace(-0.25, 0.25, len(rows))  # the rows are in random order
+        dots: dict[str, Any] = {"s": 7 if len(rows) > 1500 else 14, "linewidths": 0, "rasterized": True}
         axes.scatter(across, rows[label], color=CLOUD, alpha=0.45, label="rows of the table", **dots)
         if 0 < comparable.sum() < len(rows):
-            name = "rows with like conditions and pins"
+            name = "rows nearest the spec's inputs"
             axes.scatter(
                 across[comparable], rows[label][comparable], color=INK, alpha=0.5, label=name, **dots
             )
@@ -70,7 +75,7 @@ def plot_intervals(answer: Answer) -> Plot:
         if asked is not None:  # of a wide range, only the nearer end
             limits = np.array([asked.low, asked.high])
             gaps = np.abs(limits - np.median(ends))
-            ends = np.r_[ends, limits[gaps <= 4 * gaps.min()]]
+            ends = _with_limits(ends, limits[gaps <= 4 * gaps.min()])
         show_column(axes, "y", answer.schema.columns[label], ends)
         axes.set(xlim=(0.4, len(designs) + 0.6), xlabel="rank")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
@@ -104,7 +109,7 @@ def plot_variety(answer: Answer) -> Plot:
     if len(designs) > 1:
         draw(heights[names].to_numpy()[1:], "other designs", _colour(answer), 1.2, 0.55)
     draw(heights[names].to_numpy()[:1], "rank 1", INK, 2.2, 1)
-    style = {
+    style: dict[str, Any] = {
         "ha": "center",
         "fontsize": 7 if crowded else 8.5,
         "color": INK,
@@ -116,8 +121,8 @@ def plot_variety(answer: Answer) -> Plot:
         for end, height, anchor in zip(ends, (-0.03, 1.03), ("top", "bottom"), strict=True):
             axes.text(place, height, plain(cell_text(end, 3), 12), va=anchor, **style)
     axes.vlines(places, 0, 1, color=CLOUD, linewidth=0.8)
-    tilt = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
-    axes.set_xticks(places, [plain(name, 22 if crowded else 16) for name in names], **tilt)
+    tilt: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+    axes.set_xticks(places, [plain(short_name(name), 22 if crowded else 16) for name in names], **tilt)
     room = 0.22 if style["rotation"] else 0.12
     axes.set(xlim=(-0.5, len(names) - 0.5), ylim=(-room, 1 + room), yticks=[])
     axes.spines[:].set_visible(False)
@@ -164,22 +169,26 @@ def _heights(column: Column, cells: pd.Series) -> np.ndarray:
 
 
 def _span(answer: Answer, name: str, known: np.ndarray) -> np.ndarray:
-    """What an axis must show: all but wild rows, the designs, and the spec unless it is far off."""
+    """What an axis must show: all but wild rows, the designs, and limits that the rows fall short of."""
     column = answer.schema.columns[name]
     if column.scale is None:
         return np.array([-0.4, len(column.values) - 0.6])
-    asked = answer.limits.get(name, Requirement())
-    limits = np.array([asked.low, asked.high])
     own = answer.designs.filter([name, f"{name}_low", f"{name}_high"] if name in answer.labels else [name])
-    usual = known[np.abs(column.scale.encode(known)) < 9]
-    return np.r_[usual, own.to_numpy(dtype=float).ravel(), limits[np.abs(column.scale.encode(limits)) < 1e6]]
+    shown = np.r_[known[np.abs(column.scale.encode(known)) < _WILD], own.to_numpy(dtype=float).ravel()]
+    asked = answer.limits.get(name, Requirement())
+    return _with_limits(shown, np.array([max(asked.low, shown.min()), min(asked.high, shown.max())]))
+
+
+def _with_limits(shown: np.ndarray, limits: np.ndarray) -> np.ndarray:
+    """Both, but for limits so far off that an axis could not be drawn."""
+    return np.r_[shown, limits[np.abs(limits) <= 1e9 * (np.abs(shown).max() or 1.0)]]
 
 
 def _bars(designs: pd.DataFrame, label: str) -> np.ndarray:
     return np.abs(designs[[f"{label}_low", f"{label}_high"]].to_numpy().T - designs[label].to_numpy())
 
 
-def _marks(answer: Answer) -> dict:
+def _marks(answer: Answer) -> dict[str, Any]:
     return {"fmt": "o", "color": _colour(answer), "mec": "white", "ms": 7, "elinewidth": 1.2, "zorder": 4}
 
 
@@ -204,13 +213,13 @@ def _shade(axes: Axes, across: Requirement | None, up: Requirement | None) -> No
 
 
 def _legend(plot: Plot) -> None:
-    entries = {}
+    entries: dict[str, Any] = {}
     for axes in plot.axes:
         handles, labels = axes.get_legend_handles_labels()
         entries |= dict(zip(labels, handles, strict=True))
     legend = plot.legend(
-        entries.values(), entries.keys(), loc="outside upper left", ncols=4, frameon=False, fontsize=9
+        list(entries.values()), list(entries), loc="outside upper left", ncols=4, frameon=False, fontsize=9
     )
     for handle in legend.legend_handles:
-        if hasattr(handle, "set_sizes"):
+        if isinstance(handle, PathCollection):
             handle.set_sizes([30])

@@ -8,6 +8,7 @@ from matplotlib.ticker import PercentFormatter
 
 from diagcfm.report.axes import show_column
 from diagcfm.report.figures import ACCENT, CLOUD, INK, SPEC, WARNING, Plot, plain
+from diagcfm.report.text import short_name
 
 if TYPE_CHECKING:
     from diagcfm.results import Evaluation
@@ -26,14 +27,14 @@ def plot_checks(evaluation: "Evaluation", labels: list[str]) -> Plot:
     panels = plot.panels(3 * len(labels))
     levels, coverage = coverage_curve(evaluation, labels)
     for row, label in enumerate(labels):
-        truth = evaluation.truth[label].to_numpy(float)
+        truth = evaluation.rows[label].to_numpy(float)
         predicted, low, high = evaluation.predictions[[label, f"{label}_low", f"{label}_high"]].to_numpy().T
         parity, calibration, rejection = panels[3 * row : 3 * row + 3]
         _parity(parity, truth, predicted, (low <= truth) & (truth <= high), evaluation.confidence)
         for side, title in (("x", "observed"), ("y", "predicted")):
             show_column(parity, side, evaluation.model.schema.columns[label], np.r_[truth, predicted], title)
         parity.plot(parity.get_xlim(), parity.get_xlim(), color=INK, linewidth=0.8)
-        parity.set_title(plain(label, 36), loc="left", fontsize=11, fontweight="bold", color=INK)
+        parity.set_title(plain(short_name(label), 36), loc="left", fontsize=11, fontweight="bold", color=INK)
         _coverage(calibration, levels, coverage[:, row], len(truth))
         _rejection(rejection, predicted - truth, high - low)
     for axes in panels[:3]:
@@ -43,7 +44,7 @@ def plot_checks(evaluation: "Evaluation", labels: list[str]) -> Plot:
 
 def coverage_curve(evaluation: "Evaluation", labels: list[str]) -> tuple[np.ndarray, np.ndarray]:
     """The confidence levels that the model can back, and the share of rows covered, (levels, labels)."""
-    model, truth = evaluation.model, evaluation.truth[labels].to_numpy(float)
+    model, truth = evaluation.model, evaluation.rows[labels].to_numpy(float)
     designs = model.surrogate.calibration.designs
     levels = sorted(
         {evaluation.confidence, *(level for level in _LEVELS if level <= designs / (designs + 1))}

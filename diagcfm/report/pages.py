@@ -35,7 +35,7 @@ def plot_evaluation(evaluation: "Evaluation", labels: str | list[str] | None = N
     """Parity, coverage and error-rejection plots of these labels; by default, of the first twelve."""
     from diagcfm.report.evaluation_plots import MOST_LABELS, plot_checks
 
-    names = list(evaluation.truth.columns)
+    names = evaluation.model.schema.labels.names
     return plot_checks(evaluation, match_names(labels, names, "the model's labels") or names[:MOST_LABELS])
 
 
@@ -84,7 +84,7 @@ def write_evaluation_report(evaluation: "Evaluation", path: PathLike) -> None:
     page = _evaluation_page(evaluation)
     page.heading("Parity, coverage and error rejection")
     plot = plot_evaluation(evaluation)
-    shown, labels = len(plot.axes) // 3, evaluation.truth.shape[1]
+    shown, labels = len(plot.axes) // 3, len(evaluation.labels)
     page.figure(
         plot,
         "Left: predictions should lie on the diagonal. Middle: intervals should cover as many rows as they "
@@ -104,7 +104,7 @@ def evaluation_html(evaluation: "Evaluation") -> str:
 
 def _evaluation_page(evaluation: "Evaluation") -> Page:
     page = Page(
-        "Evaluation", f"{len(evaluation.truth):,} rows, with {100 * evaluation.confidence:g}% intervals."
+        "Evaluation", f"{len(evaluation.rows):,} rows, with {100 * evaluation.confidence:g}% intervals."
     )
     for note in evaluation.notes:
         page.text(note)
@@ -158,6 +158,8 @@ def _add_answer(page: Page, result: "DesignResult", place: int, level: int) -> N
         kept < fitted
     )
     page.text(
-        f"The distance is over design variables and conditions, in standard deviations.{among}", muted=True
+        "Rows of the same categories come first. The distance is over design variables and conditions, in "
+        f"standard deviations.{among}",
+        muted=True,
     )
     page.table(answer.head(_DESIGNS_DRAWN).neighbours_table())

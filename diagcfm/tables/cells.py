@@ -63,6 +63,8 @@ def as_numbers(cells: pd.Series, advice: str = "") -> np.ndarray:
 
 def as_categories(cells: pd.Series) -> tuple[np.ndarray, list[Value]]:
     """Each cell's place in a sorted list of the distinct values, -1 where missing; and that list."""
+    if cells.dtype.kind in "cm":
+        raise InputError(f"Column {cells.name!r} holds {cells.dtype} values. Convert them to plain numbers.")
     try:
         codes, distinct = pd.factorize(cells)
     except TypeError as error:

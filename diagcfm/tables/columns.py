@@ -97,13 +97,13 @@ class Column:
         text = any(isinstance(value, str) for value in self.values)
         return np.array(self.values, dtype=object if text else None)[places]
 
-    def clean(self, cells: pd.Series) -> tuple[np.ndarray, np.ndarray]:
-        """The cells as numbers or known categories, and a mask of those that are missing."""
-        if self.numeric:
-            numbers = as_numbers(cells)
-            return numbers, np.isnan(numbers)
-        places = self.places(cells)
-        return self.take(places), places < 0
+    def missing(self, cells: pd.Series) -> np.ndarray:
+        """Mask of the cells that have no value."""
+        return np.isnan(as_numbers(cells)) if self.numeric else as_categories(cells)[0] < 0
+
+    def clean(self, cells: pd.Series) -> np.ndarray:
+        """Cells that all have a value, as numbers or known categories."""
+        return as_numbers(cells) if self.numeric else self.take(self.places(cells))
 
     def encode(self, cells: pd.Series) -> np.ndarray:
         """The cells' coordinates, shaped (rows, width). Numbers need not be legal. None may be missing."""

@@ -54,7 +54,7 @@ def infer_schema(
         ignored |= dict.fromkeys(unassigned, "as asked")
         unassigned = []
     guessed = [name for name in unassigned if name not in overridden]
-    ignored |= _unusable(frame, guessed, only_choice=len(unassigned) == 1)
+    ignored |= _unusable(frame, guessed, roles["labels"], only_choice=len(unassigned) == 1)
     variables = [name for name in roles["designs"] or unassigned if name not in ignored]
 
     cells = _clean(frame, variables + roles["conditions"], roles["labels"], chosen)
@@ -131,11 +131,14 @@ def _groups(linked: Iterable[Names], names: Sequence[str]) -> list[list[str]]:
     return merge_groups(groups)
 
 
-def _unusable(frame: pd.DataFrame, names: Sequence[str], only_choice: bool) -> dict[str, str]:
-    reasons = {}
+def _unusable(
+    frame: pd.DataFrame, names: Sequence[str], labels: Sequence[str], only_choice: bool
+) -> dict[str, str]:
+    reasons, labelled = {}, frame[list(labels)].notna().all(axis=1).to_numpy()
     for name in names:
-        if frame[name].isna().all():
-            reasons[name] = "empty"
+        # Keeping such a column would cost most of the rows.
+        if 2 * frame[name].isna().to_numpy()[labelled].sum() > labelled.sum():
+            reasons[name] = "mostly empty"
         # A sweep of a single variable counts up just as an index does.
         elif not (only_choice and holds_numbers(frame[name])) and is_identifier(frame[name]):
             reasons[name] = "identifier"
@@ -198,7 +201,7 @@ def _role_notes(ignored: Mapping[str, str], doubtful: Sequence[str]) -> list[str
         "identifier": f"Left out as identifiers or bookkeeping: {{}}. {keep}",
         "output": "Left out because they look like outputs: {}. To set requirements on one, add it to labels "
         f"(--labels). {keep}",
-        "empty": "Left out because they are empty: {}.",
+        "mostly empty": f"Left out because they are empty in most rows: {{}}. {keep}",
     }
     notes = []
     for reason, message in messages.items():

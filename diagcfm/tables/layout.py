@@ -12,13 +12,13 @@ from diagcfm.tables.cells import NO_NUMBER, is_blank, value_text
 __all__ = ["HEAD_ROWS", "Layout", "find_layout", "find_separator", "split_lines"]
 
 HEAD_ROWS = 200
-# A comma comes late because it may be a decimal mark, and a space last because names hold spaces.
-_SEPARATORS = ("\t", ";", "|", ",", " ")
+# A comma comes late because it may be a decimal mark. Specs hold bars, and names hold spaces.
+_SEPARATORS = ("\t", ";", ",", "|", " ")
 _NUMERIC = re.compile(r"[+\-\N{MINUS SIGN}]?[.,]?\d[\d.,'\s]*([eEdD][+-]?\d+)?%?")
 _DECIMAL_COMMA = re.compile(r"[+-]?\d+(,\d+)?\s*")
 _MISSING = re.compile(NO_NUMBER, re.IGNORECASE)
 _REQUIREMENT = re.compile(
-    r"(min|max)(,.*)?|[<>=≤≥]+\s*[-+.\d].*|[-+.\d]+\s*(\.\.|\+-|\+/-|±).*", re.IGNORECASE
+    r"(min|max)(,.*)?|[<>=≤≥]+\s*[-+.\d].*|[-+.\d]+\s*(\.\.|\+-|\+/-|±|\|).*", re.IGNORECASE
 )
 _UNIT = re.compile(
     r"[(\[].*[)\]]|[-%°1]|units?:?|°\w|deg\w*|rad|rpm|bar|psi|ksi|days?|years?|min|h|in|ft|lbf?"
@@ -43,10 +43,15 @@ def split_lines(lines: Sequence[str], separator: str) -> list[list[str]]:
 
 def find_separator(lines: Sequence[str]) -> str:
     """The separator that splits the most lines into one number of fields."""
-    content = [line for line in lines if line.strip() and not line.startswith("#")][:HEAD_ROWS] or lines
+    content = [line for line in lines if line.strip() and not _is_comment([line])][:HEAD_ROWS] or lines
     agreement = {}
     for separator in _SEPARATORS:
-        widths = Counter(len(row) for row in split_lines(content, separator))
+        rows = split_lines(content, separator)
+        # Bars in a column of categories, or spaces in its names, do not make it several columns.
+        incidental = (separator == "|" and len(rows[0] if rows else "") < 2) or (
+            separator == " " and not any(_is_value(cell) for row in rows for cell in row)
+        )
+        widths = Counter([] if incidental else map(len, rows))
         agreement[separator] = max((count for width, count in widths.items() if width > 1), default=0)
     best = max(agreement.values())
     decimal_commas = (
@@ -98,7 +103,7 @@ def _has_row_numbers(rows: Sequence[Sequence[str]], named: int) -> bool:
 
 
 def _is_comment(row: Sequence[str]) -> bool:
-    return bool(row) and row[0].startswith(("#", "%")) and not _MISSING.fullmatch(row[0])
+    return bool(row) and bool(re.match(r"[#%](?!\d)", row[0])) and not _MISSING.fullmatch(row[0])
 
 
 def _is_value(cell: str) -> bool:

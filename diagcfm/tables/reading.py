@@ -28,7 +28,7 @@ TableLike: TypeAlias = pd.DataFrame | PathLike
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 # A table holds too few letters to tell one legacy code page from another.
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
-_SUMMARY_ROW = re.compile(r"(grand )?totals?:?|sum:?|mean:?|average:?", re.IGNORECASE)
+_SUMMARY_ROW = re.compile(r"((grand )?totals?|sum|mean|average|median|std)[.:]?", re.IGNORECASE)
 
 
 def read_table(
@@ -182,6 +182,12 @@ def _check_widths(head: Sequence[Sequence[str]], layout: Layout, path: Path) -> 
             raise InputError(f"{path} has {named} column names, but {len(row)} values in line {number}.")
 
 
+def _ends_in_summary(body: pd.DataFrame) -> bool:
+    """Whether the last row is named Total or the like. A word that other rows hold too is a category."""
+    cells = body[body.iloc[-1].first_valid_index()]
+    return bool(_SUMMARY_ROW.fullmatch(str(cells.iloc[-1]).strip())) and (cells == cells.iloc[-1]).sum() == 1
+
+
 def _finish(
     body: pd.DataFrame, header: Sequence[str], path: Path, likely_decimal: str | None = None
 ) -> pd.DataFrame:
@@ -190,7 +196,7 @@ def _finish(
     if body.shape[1] > 1 and body[0].dtype.kind not in "fiubM":  # remarks between or below the rows
         remarks = body[0].astype("string").str.match(r"#\s|```", na=False)
         body = body[~remarks]
-    if len(body) and _SUMMARY_ROW.fullmatch(str(body.iloc[-1].dropna().iloc[0]).strip()):
+    while len(body) and _ends_in_summary(body):
         body = body.iloc[:-1]
     titles: dict[int, str] = {}
     for place in range(body.shape[1]):

@@ -12,10 +12,14 @@ from diagcfm.tables.names import without_units
 
 __all__ = ["find_outputs", "is_identifier"]
 
+_SERIAL = "( (no|nr|number|name|index))"
 _BOOKKEEPING = re.compile(
     r"(.* )?(id|uuid|guid|timestamp|date|filename|notes?|comments?|remarks?)|unnamed.*|#"
-    r"|(index|idx|no|nr|row|run|case|batch|job|trial|sample|seed|iteration|iter|experiment"
-    r"|sim|simulation|design|file|path|folder|status|author|user)( (no|nr|number|name|index))?"
+    rf"|(run|batch|job|trial|seed|experiment|file|folder|status|author|user){_SERIAL}?"
+)
+# With a few values, these may well be a choice among designs or load cases.
+_COUNTERS = re.compile(
+    rf"(index|idx|no|nr|row|case|sample|iteration|iter|sim|simulation|design|path){_SERIAL}?"
 )
 _OUTPUT_WORDS = frozenset(
     """
@@ -38,25 +42,25 @@ def _words(name: str) -> list[str]:
 
 def is_identifier(cells: pd.Series) -> bool:
     """Whether a column names, counts or dates the rows, and does not describe the design."""
-    name = str(cells.name)
     if cells.dtype.kind == "M":
         return True
-    named = bool(_BOOKKEEPING.fullmatch(" ".join(_words(name))))
-    present = cells.dropna()
+    words, present = " ".join(_words(str(cells.name))), cells.dropna()
+    named, counter = bool(_BOOKKEEPING.fullmatch(words)), bool(_COUNTERS.fullmatch(words))
     if not holds_numbers(cells):
-        distinct = present.astype(str).nunique()
-        return named or distinct > max(FEW_LEVELS, len(present) / 2)
+        return named or present.astype(str).nunique() > max(FEW_LEVELS, 0 if counter else len(present) / 2)
     numbers, other = parse_numbers(present)
     numbers = numbers[~np.isnan(numbers)]
     if other.any() or len(numbers) < 2:
-        return named
+        return named or counter
     if (numbers != np.rint(numbers)).any():
-        return named and name.casefold().endswith(("timestamp", "date"))
-    if _words(name)[-1:] == ["id"] and len(_words(name)) > 1:  # 'Tube ID' may be an inner diameter
-        named = len(np.unique(numbers)) > len(numbers) / 2
-    steps = np.diff(numbers)
+        return words.split()[-1:] in (["timestamp"], ["date"])
+    distinct = len(pd.unique(numbers))
+    if words.split()[-1:] == ["id"]:  # also short for inner diameter
+        named = numbers.min() <= 1 or distinct > len(numbers) / 2
+    named = named or (counter and distinct > FEW_LEVELS)
+    steps = np.diff(numbers.clip(-1e18, 1e18))
     counts_rows = len(numbers) > FEW_LEVELS and steps.min() >= 1 and np.median(steps) == 1
-    return named or bool(counts_rows)
+    return bool(named or counts_rows)
 
 
 def find_outputs(

@@ -84,12 +84,12 @@ class Schema:
         The rows keep their index. An empty cell, NaN, an infinity or a mark such as 'n/a' counts as missing.
         """
         columns = self.columns if with_labels else self.designs.columns | self.conditions.columns
-        values, missing = {}, np.zeros(len(frame), dtype=bool)
-        for name, cells in select_columns(frame, list(columns)).items():
-            values[name], absent = columns[name].clean(cells)
-            missing |= absent
-        clean = pd.DataFrame(values, index=frame.index)
-        return (clean[~missing] if missing.any() else clean), int(missing.sum())
+        cells = select_columns(frame, list(columns))
+        missing = np.logical_or.reduce([column.missing(cells[name]) for name, column in columns.items()])
+        # Categories are looked up afterwards: one that occurs only in dropped rows is unknown, and harmless.
+        kept = ~missing if missing.any() else slice(None)
+        values = {name: column.clean(cells[name].iloc[kept]) for name, column in columns.items()}
+        return pd.DataFrame(values, index=frame.index[kept]), int(missing.sum())
 
     def design_keys(self, frame: pd.DataFrame) -> np.ndarray:
         """A uint64 for each row, equal for equal designs. Conditions and labels play no part."""

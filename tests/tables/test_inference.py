@@ -120,6 +120,43 @@ def test_rows_with_missing_values_are_counted(table, mark):
     assert schema.complete_rows(table.drop(columns="y"), with_labels=False)[1] == 5
 
 
+def test_a_category_found_only_in_dropped_rows_does_no_harm(table):
+    table.loc[0, ["material", "y"]] = ["Wood", np.nan]
+    assert infer_schema(table, "y").complete_rows(table)[1] == 1
+
+
+def test_a_column_that_is_mostly_empty_costs_no_rows(table):
+    table.loc[:9, "warning"] = "coarse mesh"
+    schema = infer_schema(table, "y")
+    assert (schema.ignored, schema.complete_rows(table)[1]) == ({"warning": "mostly empty"}, 0)
+
+
+@pytest.mark.parametrize(
+    "types",
+    [
+        {"length": "float32", "teeth": "uint8", "gauge": "float32"},
+        {"length": "Float64", "teeth": "Int64", "coated": "boolean", "material": "string"},
+        {"length": "float64[pyarrow]", "teeth": "int32[pyarrow]", "coated": "bool[pyarrow]"},
+        {"material": "category", "coated": "category"},
+        object,
+        str,
+    ],
+    ids=str,
+)
+def test_a_frames_storage_types_do_not_matter(table, types):
+    other = table.astype(types).set_axis([7] * len(table))
+    plain, schema = infer_schema(table, "y"), infer_schema(other, "y")
+    assert kinds(schema) == kinds(plain)
+    np.testing.assert_allclose(schema.designs.encode(other), plain.designs.encode(table), atol=1e-5)
+    assert schema.complete_rows(other)[0].shape == table.shape
+
+
+@pytest.mark.parametrize("cells", [[[1, 2]] * 400, np.full(400, 1j), np.r_[1e308, -1e308, np.ones(398)]])
+def test_cells_that_cannot_be_modelled_are_refused(table, cells):
+    with pytest.raises(InputError, match="'odd'"):
+        infer_schema(table.assign(odd=cells), "y")
+
+
 def test_later_tables_may_differ_in_order_case_and_spacing_but_not_in_content(table):
     schema = infer_schema(table, "y")
     loose = table.assign(material=table["material"].str.upper() + " ").iloc[:, ::-1]
@@ -144,11 +181,12 @@ def test_identifiers_are_left_out_and_named(table, rng):
         "n": np.arange(rows),
         "Run ID": rng.permutation(rows),
         "mesh": [f"part_{row}.stl" for row in range(rows)],
+        "mix_id": np.arange(rows) // 4,
         "batch": rng.choice(["1_1", "1_2"], rows),
         "when": pd.date_range("2024-01-01", periods=rows),
     }
     inner_diameters = {"Tube ID": rng.integers(10, 40, rows), "Shaft ID": rng.uniform(1, 2, rows)}
-    table = table.assign(**extras, **inner_diameters)
+    table = table.assign(**extras, **inner_diameters, design=rng.choice(["A", "B"], rows))
     schema = infer_schema(table, "y")
     assert schema.ignored == dict.fromkeys(extras, "identifier")
     assert all(repr(name) in schema.notes[0] for name in extras)

@@ -112,6 +112,23 @@ def test_row_numbers_without_a_name_do_not_shift_the_header(tmp_path):
     assert frame.to_dict("list") == {"unnamed_1": [1, 2], "x": [0.5, 0.25], "y": [3, 4]}
 
 
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [["metal", "mach"], *[["Steel|Titanium", 0.5]] * 9],
+        [["metal"], *[["Steel|Titanium"]] * 9],
+        [["metal"], *[["Mild steel"]] * 3],
+        [["metal", "gauge"], ["Steel", "2|4"], ["Titanium", 2]],
+        [["bar", "load"], ["#4", 1], ["#5", 2], ["M10", 3]],
+        [["quality", "load"], ["Average", 1], ["Good", 2], ["Average", 3]],
+    ],
+    ids=lambda rows: rows[1][0],
+)
+def test_values_are_not_taken_for_layout(tmp_path, rows):
+    frame = read(tmp_path, "".join(",".join(map(str, row)) + "\n" for row in rows))
+    assert [list(frame.columns), *frame.to_numpy().tolist()] == rows
+
+
 def test_a_sparse_table_of_specs_keeps_its_header(tmp_path):
     frame = read(tmp_path, "Material,Finish,mass,cd\nSteel,Matte,,\n,,min,\n,,,<=2\nSteel,,,\n")
     assert list(frame.columns) == ["Material", "Finish", "mass", "cd"]
