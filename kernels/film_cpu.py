@@ -6,7 +6,15 @@ from collections.abc import Callable
 import numpy as np
 from diagcfm.kernels.film_compiling import SOURCES, compiled
 from diagcfm.kernels.film_lanes import lane_count, lane_view, splat
-from diagcfm.kernels.film_physics import BLOCK, ONLY_R, PRECISIONS, SLOPES_OF_R, TRACE_PER_LAYER, respond
+from diagcfm.kernels.film_physics import (
+    BLOCK,
+    ONLY_R,
+    PRECISIONS,
+    SLOPES_OF_R,
+    TRACE_PER_LAYER,
+    Stack,
+    respond,
+)
 from diagcfm.kernels.film_table import aligned_empty
 from numba.extending import register_jitable
 
@@ -31,6 +39,15 @@ def _deliver(
     else:
         for lane in range(count):
             out[np.uintp(start + lane * step)] = scratch[np.uintp(source + lane)]
+
+
+@register_jitable
+def _transpose(thickness: np.ndarray, stacks: int, layers: int, tile: np.ndarray, lanes: int) -> None:
+    """From (stacks, layers) to (layers, lanes). The last stack fills the spare lanes."""
+    for lane in range(lanes):
+        first = min(lane, stacks - 1) * layers
+        for layer in range(layers):
+            tile[np.uintp(layer * lanes + lane)] = thickness[np.uintp(first + layer)]
 
 
 @functools.cache
@@ -60,63 +77,46 @@ def film_kernel(precision: str, lossless: bool, mode: int, across_stacks: bool) 
     ) -> int:
         _ = sources
         layers = len(rows)
-        # Scratch holds R and T, then the trace, then the transposed thicknesses.
-        trace_at = 2 * lanes
-        tile_at = trace_at + (TRACE_PER_LAYER * layers * lanes if mode >= SLOPES_OF_R else 0)
+        layers_kept = layers if mode >= SLOPES_OF_R else 0
+        # Scratch holds R and T, slopes that are no whole vector of the output, the trace, and a tile.
+        slopes_at = 2 * lanes
+        trace_at = slopes_at + layers_kept * lanes
+        tile_at = trace_at + TRACE_PER_LAYER * layers_kept * lanes
         scratch = aligned_empty(tile_at + (layers * lanes if across_stacks else 0), real)
-        results, trace, one = (
-            lane_view(scratch, 0, lanes),
-            lane_view(scratch, trace_at, lanes),
-            splat(real(1)),
+        results, trace = lane_view(scratch, 0, lanes), lane_view(scratch, trace_at, lanes)
+        tile, fixed = (
+            lane_view(scratch, tile_at, lanes),
+            (rows, interval, splat(real(1)), constants, lossless, True),
         )
         outside = 0
-        for stack in range(start, stop, stack_step):
-            stacks = min(stack_step, stop - stack)
-            own = thickness[stack * layers : (stack + stacks) * layers]
+        for first in range(start, stop, stack_step):
+            stacks = min(stack_step, stop - first)
+            own = thickness[first * layers : (first + stacks) * layers]
             outside += _count_outside(own, real(thickest))
             if across_stacks:
-                for lane in range(lanes):
-                    first = min(lane, stacks - 1) * layers
-                    for layer in range(layers):
-                        scratch[np.uintp(tile_at + layer * lanes + lane)] = own[np.uintp(first + layer)]
+                _transpose(own, stacks, layers, scratch[tile_at:], lanes)
             for column in range(0, columns, column_step):
                 entry = column // BLOCK * block_size + column % BLOCK
                 if across_stacks:
-                    r, t = respond(
-                        lane_view(scratch, tile_at, lanes),
-                        table[entry:],
-                        rows,
-                        interval,
-                        lossless,
-                        mode,
-                        trace,
-                        one,
-                        constants,
-                    )
-                    count, step = stacks, columns
+                    stack, count, step = Stack(tile, table[entry:], *fixed), stacks, columns
                 else:
-                    r, t = respond(
-                        own, lane_view(table, entry, 1), rows, interval, lossless, mode, trace, one, constants
-                    )
+                    stack = Stack(own, lane_view(table, entry, 1), *fixed)
                     count, step = min(lanes, columns - column), 1
-                results[0] = r
-                _deliver(scratch, 0, reflectance, stack * columns + column, step, count, lanes)
+                value_at, slope_at = first * columns + column, first * layers * columns + column
+                in_place = count == lanes and not across_stacks
+                own_slopes = (
+                    lane_view(slopes, slope_at, columns) if in_place else lane_view(scratch, slopes_at, lanes)
+                )
+                results[0], t = respond(stack, mode, own_slopes, trace)
+                _deliver(scratch, 0, reflectance, value_at, step, count, lanes)
                 if mode != ONLY_R and mode != SLOPES_OF_R:
                     results[1] = t
-                    _deliver(scratch, lanes, transmittance, stack * columns + column, step, count, lanes)
-                if mode >= SLOPES_OF_R:
-                    for layer in range(layers):
-                        source = trace_at + TRACE_PER_LAYER * layer * lanes
-                        target = (stack * layers + layer) * columns + column
-                        _deliver(
-                            scratch,
-                            source,
-                            slopes,
-                            target,
-                            step * layers if across_stacks else 1,
-                            count,
-                            lanes,
-                        )
+                    _deliver(scratch, lanes, transmittance, value_at, step, count, lanes)
+                for layer in range(0 if in_place else layers_kept):
+                    source, target = slopes_at + layer * lanes, slope_at + layer * columns
+                    _deliver(
+                        scratch, source, slopes, target, step * layers if across_stacks else 1, count, lanes
+                    )
         return outside
 
     return compiled(kernel)

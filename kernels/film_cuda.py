@@ -16,6 +16,7 @@ from diagcfm.kernels.film_physics import (
     PRECISIONS,
     SLOPES_OF_R,
     TRACE_PER_LAYER,
+    Stack,
     nearest_integer,
     power_of_two,
     respond,
@@ -69,15 +70,15 @@ def film_function(precision: str, lossless: bool, mode: int) -> Callable:
         layers, thread = len(rows), cuda.grid(1)
         own_trace = trace[:, thread if mode >= SLOPES_OF_R else 0]
         for item in range(thread, len(reflectance), cuda.gridsize(1)):
-            stack, column = divmod(item, columns)
-            own, entry = thickness[stack * layers :], column // BLOCK * block_size + column % BLOCK
-            r, t = respond(own, table[entry:], rows, interval, lossless, mode, own_trace, one, constants)
-            reflectance[item] = r
+            number, column = divmod(item, columns)
+            own, entry = thickness[number * layers :], column // BLOCK * block_size + column % BLOCK
+            stack = Stack(own, table[entry:], rows, interval, one, constants, lossless, False)
+            own_slopes = (
+                slopes[number * layers * columns + column :: columns] if mode >= SLOPES_OF_R else slopes
+            )
+            reflectance[item], t = respond(stack, mode, own_slopes, own_trace)
             if mode != ONLY_R and mode != SLOPES_OF_R:
                 transmittance[item] = t
-            if mode >= SLOPES_OF_R:
-                for layer in range(layers):
-                    slopes[(stack * layers + layer) * columns + column] = own_trace[TRACE_PER_LAYER * layer]
 
     return kernel
 

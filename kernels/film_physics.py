@@ -31,10 +31,10 @@ AMBIENT, SUBSTRATE_RE, SUBSTRATE_IM, FIRST_MATERIAL = (BLOCK * entry for entry i
 # Each material's entries: half turns of phase and halvings of intensity per nm, Y and Z.
 PHASE, Y_RE, Z_RE, DECAY, Y_IM, Z_IM, MATERIAL_SIZE = (BLOCK * entry for entry in range(7))
 
-# What `respond` computes. Each mode gives R; the last two leave a derivative in the trace.
+# What `respond` computes. Each mode gives R; the last two also give a derivative by each thickness.
 ONLY_R, R_AND_T, SLOPES_OF_R, SLOPES_OF_T = range(4)
-# Numbers kept for each layer between the two passes of a derivative. The first ends up as the derivative.
-TRACE_PER_LAYER = 4
+# Numbers kept for each layer between the two passes of a derivative, beside one in the derivative's place.
+TRACE_PER_LAYER = 3
 
 
 class Precision(NamedTuple):
@@ -85,6 +85,20 @@ PRECISIONS = {
 }
 
 
+class Stack(NamedTuple):
+    """One stack at one wavelength. The last four fields are constants to the compiler."""
+
+    thickness: Numbers
+    table: Numbers  # starts at the wavelength's first entry
+    rows: Numbers  # where each layer's entries start in the table
+    interval: int  # layers that the fields can cross without being normalised
+    one: Number
+    precision: Precision
+    lossless: bool
+    # Start on a layer's sine two layers early. A CPU gains a tenth; a GPU has other threads to run meanwhile.
+    look_ahead: bool
+
+
 def nearest_integer(x: Number) -> Number:
     """x rounded, in its own type. Each kernel supplies the compiled form."""
     return np.rint(x)
@@ -116,10 +130,10 @@ def _scaled(a: Complex, factor: Number) -> Complex:
 
 
 @register_jitable
-def _reciprocal(a: Complex, one: Number, precision: Precision) -> Complex:
-    scale = one / max(max(abs(a[0]), abs(a[1])), precision.tiny)
+def _reciprocal(a: Complex, stack: Stack) -> Complex:
+    scale = stack.one / max(max(abs(a[0]), abs(a[1])), stack.precision.tiny)
     re, im = _scaled(a, scale)
-    return _scaled((re, -im), scale / max(re * re + im * im, one))
+    return _scaled((re, -im), scale / max(re * re + im * im, stack.one))
 
 
 @register_jitable
@@ -131,16 +145,29 @@ def _polynomial(coefficients: tuple, x: Number) -> Number:
 
 
 @register_jitable
-def _circular(half_turns: Number, precision: Precision) -> tuple[Number, Number]:
-    """The cosine and sine of pi * half_turns, times one factor of either sign."""
-    x = half_turns - nearest_integer(half_turns)
-    square = x * x
-    return _polynomial(precision.cosine, square), x * _polynomial(precision.sine, square)
+def _phase(layer: int, stack: Stack) -> Number:
+    """A layer's phase in half turns, from -1/2 to 1/2. Whole half turns only change the fields' sign."""
+    at = np.uintp(layer)  # An unsigned index spares the test for counting from the end.
+    half_turns = stack.thickness[at] * stack.table[stack.rows[at] + PHASE]
+    return half_turns - nearest_integer(half_turns)
 
 
 @register_jitable
-def _hyperbolic(halvings: Number, one: Number, precision: Precision) -> tuple[Number, Number, Number]:
+def _phase_if_any(layer: int, stack: Stack) -> Number:
+    return _phase(layer, stack) if layer >= 0 else stack.one
+
+
+@register_jitable
+def _circular(phase: Number, stack: Stack) -> tuple[Number, Number]:
+    """The cosine and sine of pi * phase, times one factor."""
+    square = phase * phase
+    return _polynomial(stack.precision.cosine, square), phase * _polynomial(stack.precision.sine, square)
+
+
+@register_jitable
+def _hyperbolic(halvings: Number, stack: Stack) -> tuple[Number, Number, Number]:
     """The cosh and sinh of halvings * ln(2) / 2, times a factor that keeps them under 1; and its square."""
+    one, precision = stack.one, stack.precision
     whole = nearest_integer(halvings)
     x = halvings - whole
     square = x * x
@@ -155,20 +182,13 @@ def _hyperbolic(halvings: Number, one: Number, precision: Precision) -> tuple[Nu
 
 @register_jitable
 def _cross(
-    u: Complex,
-    w: Complex,
-    thickness: Number,
-    table: Numbers,
-    row: int,
-    lossless: bool,
-    one: Number,
-    precision: Precision,
+    u: Complex, w: Complex, layer: int, circular: tuple[Number, Number], stack: Stack
 ) -> tuple[Complex, Complex, Number]:
     """The fields on the other side of a layer, and the square of the factor that they have picked up."""
-    cos, sin = _circular(thickness * table[row + PHASE], precision)
+    (cos, sin), table, row = circular, stack.table, stack.rows[np.uintp(layer)]
     gain = cos * cos + sin * sin
     y_re, z_re = table[row + Y_RE], table[row + Z_RE]
-    if lossless:
+    if stack.lossless:
         # Gauss's three-product form: many CPUs add beside their multipliers, which are the limit here.
         of_w, of_u = z_re * sin - cos, y_re * sin + cos
         shared = _scaled((u[0] + w[0], u[1] + w[1]), cos)
@@ -177,7 +197,7 @@ def _cross(
             (shared[0] - of_u * u[0], shared[1] - of_u * u[1]),
             gain,
         )
-    cosh, sinh, loss = _hyperbolic(thickness * table[row + DECAY], one, precision)
+    cosh, sinh, loss = _hyperbolic(stack.thickness[np.uintp(layer)] * table[row + DECAY], stack)
     cosine, sine = (cos * cosh, -sin * sinh), (sin * cosh, cos * sinh)
     return (
         _plus_product(_times(cosine, u), _times(sine, (z_re, table[row + Z_IM])), w),
@@ -187,126 +207,99 @@ def _cross(
 
 
 @register_jitable
-def _normalised(u: Complex, w: Complex, one: Number, precision: Precision) -> tuple[Complex, Complex, Number]:
+def _normalised(u: Complex, w: Complex, stack: Stack) -> tuple[Complex, Complex, Number]:
     # Behind an opaque layer a guided mode can cancel to exactly zero; `tiny` leaves a field to reflect.
-    u = u[0] + precision.tiny, u[1]
-    scale = one / max(max(abs(u[0]), abs(u[1])), max(abs(w[0]), abs(w[1])))
+    u = u[0] + stack.precision.tiny, u[1]
+    scale = stack.one / max(max(abs(u[0]), abs(u[1])), max(abs(w[0]), abs(w[1])))
     return _scaled(u, scale), _scaled(w, scale), scale
 
 
 @register_jitable
-def _sensitivity(
-    of_u: Complex, of_w: Complex, table: Numbers, row: int, lossless: bool, precision: Precision
-) -> Complex:
+def _sensitivity(of_u: Complex, of_w: Complex, layer: int, stack: Stack) -> Complex:
     """(Y of_u + Z of_w) times the layer's phase per nm."""
-    rate, y_re, z_re = precision.pi * table[row + PHASE], table[row + Y_RE], table[row + Z_RE]
-    if lossless:
+    table, row = stack.table, stack.rows[np.uintp(layer)]
+    rate, y_re, z_re = stack.precision.pi * table[row + PHASE], table[row + Y_RE], table[row + Z_RE]
+    if stack.lossless:
         return _scaled((y_re * of_u[0] + z_re * of_w[0], y_re * of_u[1] + z_re * of_w[1]), rate)
     total = _plus_product(_times((y_re, table[row + Y_IM]), of_u), (z_re, table[row + Z_IM]), of_w)
-    return _times(total, (rate, precision.half_ln2 * table[row + DECAY]))
+    return _times(total, (rate, stack.precision.half_ln2 * table[row + DECAY]))
 
 
 @register_jitable
-def _sweep(
-    thickness: Numbers,
-    table: Numbers,
-    rows: Numbers,
-    interval: int,
-    lossless: bool,
-    mode: int,
-    trace: Numbers,
-    one: Number,
-    precision: Precision,
-) -> tuple[Complex, Complex, Number]:
+def _sweep(stack: Stack, mode: int, slopes: Numbers, trace: Numbers) -> tuple[Complex, Complex, Number]:
     """The fields at the ambient of a wave in the substrate, and that wave's flux on the same scale."""
-    u = one, one - one
-    w = one * table[SUBSTRATE_IM], -one * table[SUBSTRATE_RE]
-    flux = one * table[SUBSTRATE_RE]
-    # While loops and unsigned indices compile to far fewer integer instructions than ranges that count down.
-    layer = len(rows)
+    one, layer = stack.one, len(stack.rows)
+    u, w = (one, one - one), (one * stack.table[SUBSTRATE_IM], -one * stack.table[SUBSTRATE_RE])
+    flux = one * stack.table[SUBSTRATE_RE]
+    next_circular, later_phase = (
+        _circular(_phase_if_any(layer - 1, stack), stack),
+        _phase_if_any(layer - 2, stack),
+    )
+    # While loops compile to far fewer integer instructions than ranges that count down.
     while layer > 0:
-        first = max(layer - interval, 0)
+        first = max(layer - stack.interval, 0)
         while layer > first:
             layer -= 1
-            row, at = rows[np.uintp(layer)], TRACE_PER_LAYER * layer
+            if stack.look_ahead:
+                circular, next_circular = next_circular, _circular(later_phase, stack)
+                later_phase = _phase_if_any(layer - 2, stack)
+            else:
+                circular = _circular(_phase(layer, stack), stack)
+            at = TRACE_PER_LAYER * layer
             if mode == SLOPES_OF_R:
-                trace[at], trace[at + 1] = _sensitivity(
-                    _times(u, u), _times(w, w), table, row, lossless, precision
-                )
+                slopes[layer], trace[at] = _sensitivity(_times(u, u), _times(w, w), layer, stack)
             elif mode == SLOPES_OF_T:
-                trace[at], trace[at + 1] = u
-                trace[at + 2], trace[at + 3] = w
-            u, w, gain = _cross(u, w, thickness[np.uintp(layer)], table, row, lossless, one, precision)
+                (slopes[layer], trace[at]), (trace[at + 1], trace[at + 2]) = u, w
+            u, w, gain = _cross(u, w, layer, circular, stack)
             flux = flux * gain
             if mode == SLOPES_OF_R:
-                trace[at + 2] = gain
-        u, w, scale = _normalised(u, w, one, precision)
-        flux = min(flux * scale * scale, precision.four)  # Normalised fields cannot carry more.
+                trace[at + 1] = gain
+        u, w, scale = _normalised(u, w, stack)
+        flux = min(flux * scale * scale, stack.precision.four)  # Normalised fields cannot carry more.
         if mode == SLOPES_OF_R:
-            trace[TRACE_PER_LAYER * first + 2] = trace[TRACE_PER_LAYER * first + 2] * scale * scale
+            trace[TRACE_PER_LAYER * first + 1] = trace[TRACE_PER_LAYER * first + 1] * scale * scale
     return u, w, flux
 
 
 @register_jitable
-def _finish_slopes_of_r(weight: Complex, layers: int, trace: Numbers) -> None:
+def _finish_slopes_of_r(weight: Complex, stack: Stack, slopes: Numbers, trace: Numbers) -> None:
     """The Wronskian of the field and its change is conserved, so the gains alone carry it outwards."""
-    for at in range(0, TRACE_PER_LAYER * layers, TRACE_PER_LAYER):
-        weight = _scaled(weight, trace[at + 2])
-        trace[at] = weight[0] * trace[at] - weight[1] * trace[at + 1]
+    for layer in range(len(stack.rows)):
+        weight = _scaled(weight, trace[TRACE_PER_LAYER * layer + 1])
+        slopes[layer] = weight[0] * slopes[layer] - weight[1] * trace[TRACE_PER_LAYER * layer]
 
 
 @register_jitable
-def _finish_slopes_of_t(
-    transmittance: Number,
-    thickness: Numbers,
-    table: Numbers,
-    rows: Numbers,
-    lossless: bool,
-    trace: Numbers,
-    one: Number,
-    precision: Precision,
-) -> None:
-    """T is 1 / |incident|^2, and incident = b u + a w at any depth if (a, b) is carried inwards."""
-    zero = one - one
-    a, b = (zero, one), (one * table[AMBIENT], zero)
-    for layer in range(len(rows)):
-        row, at = rows[layer], TRACE_PER_LAYER * layer
-        a, b, _ = _cross(a, b, thickness[layer], table, row, lossless, one, precision)
-        a, b, _ = _normalised(a, b, one, precision)
-        u, w = (trace[at], trace[at + 1]), (trace[at + 2], trace[at + 3])
-        change = _sensitivity(_times(a, u), _times((-b[0], -b[1]), w), table, row, lossless, precision)
+def _finish_slopes_of_t(transmittance: Number, stack: Stack, slopes: Numbers, trace: Numbers) -> None:
+    """T goes as 1 / |incident|^2, and incident = b u + a w at any depth if (a, b) is carried inwards."""
+    one, zero = stack.one, stack.one - stack.one
+    a, b = (zero, one), (one * stack.table[AMBIENT], zero)
+    for layer in range(len(stack.rows)):
+        a, b, _ = _cross(a, b, layer, _circular(_phase(layer, stack), stack), stack)
+        a, b, _ = _normalised(a, b, stack)
+        at = TRACE_PER_LAYER * layer
+        u, w = (slopes[layer], trace[at]), (trace[at + 1], trace[at + 2])
+        change = _sensitivity(_times(a, u), _times((-b[0], -b[1]), w), layer, stack)
         incident = _plus_product(_times(b, u), a, w)
-        weight = _scaled(_reciprocal(incident, one, precision), transmittance + transmittance)
-        trace[at] = weight[0] * change[0] - weight[1] * change[1]
+        weight = _scaled(_reciprocal(incident, stack), transmittance + transmittance)
+        slopes[layer] = weight[0] * change[0] - weight[1] * change[1]
 
 
 @register_jitable
-def respond(
-    thickness: Numbers,
-    table: Numbers,
-    rows: Numbers,
-    interval: int,
-    lossless: bool,
-    mode: int,
-    trace: Numbers,
-    one: Number,
-    precision: Precision,
-) -> tuple[Number, Number]:
-    """R and T of one stack at one wavelength. The compiler drops what `mode` and the caller leave unused.
+def respond(stack: Stack, mode: int, slopes: Numbers, trace: Numbers) -> tuple[Number, Number]:
+    """R and T. The compiler drops what `mode` and the caller leave unused.
 
-    `table` starts at the wavelength's first entry, `rows[j]` is where the entries of layer j start in it,
-    and `one` is 1 as a number. The derivative by the thickness of layer j is left in
-    `trace[TRACE_PER_LAYER * j]`.
+    The last two modes also fill `slopes`, (layers,), with `trace`, (TRACE_PER_LAYER * layers,), as scratch.
     """
-    u, w, flux = _sweep(thickness, table, rows, interval, lossless, mode, trace, one, precision)
-    ambient = table[AMBIENT]
-    inverse = _reciprocal((ambient * u[0] - w[1], ambient * u[1] + w[0]), one, precision)
+    u, w, flux = _sweep(stack, mode, slopes, trace)
+    ambient = stack.table[AMBIENT]
+    inverse = _reciprocal((ambient * u[0] - w[1], ambient * u[1] + w[0]), stack)
     r = _times((ambient * u[0] + w[1], ambient * u[1] - w[0]), inverse)
-    entering = _scaled(inverse, precision.four * ambient)
-    reflectance = min(r[0] * r[0] + r[1] * r[1], one)
-    transmittance = min(flux * (entering[0] * inverse[0] + entering[1] * inverse[1]), one)
+    entering = _scaled(inverse, stack.precision.four * ambient)
+    reflectance = min(r[0] * r[0] + r[1] * r[1], stack.one)
+    transmittance = min(flux * (entering[0] * inverse[0] + entering[1] * inverse[1]), stack.one)
     if mode == SLOPES_OF_R:
-        _finish_slopes_of_r(_times(_times((r[1], r[0]), entering), inverse), len(rows), trace)
+        _finish_slopes_of_r(_times(_times((r[1], r[0]), entering), inverse), stack, slopes, trace)
     elif mode == SLOPES_OF_T:
-        _finish_slopes_of_t(transmittance, thickness, table, rows, lossless, trace, one, precision)
+        _finish_slopes_of_t(transmittance, stack, slopes, trace)
     return reflectance, transmittance

@@ -1,6 +1,5 @@
 """The table of phases and admittances that the thin-film kernels read: all that no thickness changes."""
 
-import cmath
 import functools
 import math
 from collections.abc import Callable
@@ -30,7 +29,7 @@ class Table(NamedTuple):
     values: np.ndarray  # (blocks, entries, BLOCK), flattened; the last wavelength fills the last block
     rows: np.ndarray  # (layers,): where each layer's entries start in a block
     block_size: int
-    interval: int  # layers that the fields can cross without being normalised
+    interval: int
     lossless: bool  # no layer absorbs, or is near or beyond its critical angle
 
 
@@ -92,7 +91,11 @@ def _normal_index(n: complex, along: float, ambient: float, normal: float) -> co
         real = (n.real - along) * (n.real + along)
     else:  # Near grazing incidence the sine has lost the digits that the cosine still has.
         real = (n.real - ambient) * (n.real + ambient) + normal * normal
-    return cmath.sqrt(complex(real - n.imag**2, abs(2 * n.real * n.imag)))
+    real, imag = real - n.imag**2, abs(2 * n.real * n.imag)
+    # The root, by parts: the library's guards against overflow are slow, and the inputs are bounded.
+    larger = math.sqrt((math.sqrt(real * real + imag * imag) + abs(real)) / 2)
+    smaller = imag / (2 * larger) if larger else 0.0
+    return complex(larger, smaller) if real >= 0 else complex(smaller, larger)
 
 
 @register_jitable
