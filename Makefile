@@ -27,7 +27,7 @@ sanitize arm:
 
 # Uses the packages that $(PYTHON) already has, so that it needs no network.
 gpu-check:
-	$(PYTHON) bench/gpu_check.py
+	$(PYTHON) bench/gpu_check.py $(ARGS)
 
 clean:
 	rm -rf $(VENV) build diagcfm/*.so *.egg-info

@@ -102,7 +102,7 @@ def evaluate(
         .reset_index(drop=True)
     )
     return Evaluation(
-        pd.DataFrame(summary), ordered, rows[labels.names], predictions, confidence, judge, dropped, notes
+        pd.DataFrame(summary), ordered, model, rows, predictions, confidence, judge, dropped, notes
     )
 
 

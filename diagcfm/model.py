@@ -154,6 +154,21 @@ class Model(Parts):
         """Write the model as one safetensors file. It holds rows of the table, so share it as you would those."""
         write_model(self, path)
 
+    @property
+    def designs(self) -> list[str]:
+        """The names of the design variables."""
+        return list(self.schema.designs.names)
+
+    @property
+    def conditions(self) -> list[str]:
+        """The names of the conditions."""
+        return list(self.schema.conditions.names)
+
+    @property
+    def labels(self) -> list[str]:
+        """The names of the labels."""
+        return list(self.schema.labels.names)
+
     @cached_property
     def known_rows(self) -> pd.DataFrame:
         """A random sample of the table's rows, to float32 accuracy."""

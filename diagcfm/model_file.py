@@ -34,8 +34,10 @@ def write_model(model: Parts, path: PathLike) -> None:
     """Write the file whole, or leave what was there."""
     generator, surrogate, support = model.generator, model.surrogate, model.support
     arrays = {
-        "calibration.scales": surrogate.calibration.scales,
-        "calibration.scores": surrogate.calibration.scores,
+        **{
+            f"calibration.{name}": getattr(surrogate.calibration, name)
+            for name in ("predictions", "scales", "scores")
+        },
         **{
             f"error_scale.{each.name}": getattr(surrogate.error_scale, each.name)
             for each in fields(ErrorScale)
@@ -128,7 +130,7 @@ def _assemble(header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Pa
     members, designs = networks("forward", size + given, labels), header["calibration_designs"]
     scales, kept = array("calibration.scales", None, labels), array("rows.labels", None, labels)
     radii = [float(header["radii"][name]) for name in _CLOUDS]
-    if summary.sampler_steps not in range(1, FLOW_STEPS + 1) or designs not in range(1, len(scales) + 1):
+    if summary.sampler_steps not in range(1, FLOW_STEPS + 1) or designs not in range(2, len(scales) + 1):
         raise ValueError("a count is out of range")
     if len(members) < 2 or not flows or not all(0 < each < math.inf for each in (*radii, scales.min())):
         raise ValueError("a network or a scale is missing")
@@ -139,7 +141,8 @@ def _assemble(header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Pa
         array("error_scale.weights", 3, labels),
         array("error_scale.usual_variance", labels),
     )
-    calibration = Calibration(scales, array("calibration.scores", *scales.shape), designs)
+    predictions, scores = (array(f"calibration.{name}", *scales.shape) for name in ("predictions", "scores"))
+    calibration = Calibration(predictions, scales, scores, designs)
     clouds = [
         Cloud(array(f"anchors.{name}", None, width), radius)
         for name, width, radius in zip(_CLOUDS, (size + given, given, labels), radii, strict=True)

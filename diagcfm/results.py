@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -54,9 +55,9 @@ class DesignResult:
         """Candidates a second, with scoring, refinement and ranking."""
         return self.candidates * len(self.specs) / self.seconds
 
-    def plot(self, spec: int = 0) -> Figure:
-        """The designs for one spec, on the table's cloud."""
-        return _report().plot_designs(self, spec)
+    def plot(self, spec: int = 0, kind: str = "cloud") -> Figure:
+        """One plot of the designs for one spec. See `diagcfm.report.plot_designs`."""
+        return _report().plot_designs(self, spec, kind)
 
     def report(self, path: PathLike) -> None:
         """Write a self-contained HTML page."""
@@ -80,21 +81,22 @@ class Evaluation:
 
     `summary` has a row for the model and each baseline: forward error and round trip, as mean squared errors
     over min-max scaled labels, interval coverage, and diversity. `labels` has each label's errors in its own
-    units. `truth` and `predictions` hold the rows. `notes` say what judged the round trip, and what was left out.
+    units. `predictions` are for `rows`. `notes` say what judged the round trip, and what was left out.
     """
 
     summary: pd.DataFrame
     labels: pd.DataFrame
-    truth: pd.DataFrame
+    model: Model
+    rows: pd.DataFrame
     predictions: pd.DataFrame
     confidence: float
     judge: str
     dropped_rows: int
     notes: list[str]
 
-    def plot(self) -> Figure:
+    def plot(self, labels: Sequence[str] | None = None) -> Figure:
         """Parity, coverage and error-rejection plots."""
-        return _report().plot_evaluation(self)
+        return _report().plot_evaluation(self, labels)
 
     def report(self, path: PathLike) -> None:
         """Write a self-contained HTML page."""

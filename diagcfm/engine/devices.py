@@ -9,6 +9,7 @@ import sys
 import numpy as np
 
 from diagcfm.engine.arrays import Array, device_of
+from diagcfm.engine.backends import select_backend
 from diagcfm.errors import InputError
 
 __all__ = ["Draws", "join", "on_device", "resolve_device", "smallest", "to_host"]
@@ -42,9 +43,11 @@ def _missing_for_gpu() -> str:
         return "there is no NVIDIA driver"
     if importlib.util.find_spec("triton") is None:
         return "Triton is not installed (it is in the 'gpu' extra)"
-    import torch
-
-    return "" if torch.cuda.is_available() else f"PyTorch {torch.__version__} sees no GPU"
+    try:
+        chosen = select_backend("triton", None).select_device(None)
+    except InputError as error:
+        return str(error).rstrip(".")
+    return "" if chosen.type == "cuda" else "Triton is set to run in its interpreter"
 
 
 def on_device(array: np.ndarray, device: str) -> Array:

@@ -25,6 +25,9 @@ _CLEARLY_WORSE = 1.5
 _ENOUGH_TO_TUNE = 1500
 _MOST_CALIBRATION_ROWS = 4096
 _MOST_SCALE_ROWS = 8192
+# A row of usual spread is drawn 1 + 2 times as often as one of none, and the hardest 1 + 2 * 30 times.
+_EMPHASIS = 2.0
+_MOST_SPREAD = 30.0
 
 
 @dataclass
@@ -36,6 +39,7 @@ class ForwardFit:
     trainer: Trainer
     seed: int
     _members: dict[tuple[Smoothing, int, int], Network] = field(default_factory=dict)
+    _emphasised: np.ndarray | None = None
 
     def choose(self, smoothings: Sequence[Smoothing], expect: Callable[[int], object]) -> Smoothing:
         """The smoothing whose first member has the least error on the tuning rows."""
@@ -48,6 +52,8 @@ class ForwardFit:
             errors += np.reshape(found, (len(group), -1)).mean(axis=1).tolist()
             if errors[-1] > _CLEARLY_WORSE * min(errors):
                 break
+        if not self.rows.cross_fitted:
+            self._emphasise()
         return smoothings[int(np.argmin(errors))]
 
     def jobs(self, smoothing: Smoothing) -> list[Callable[[], Network]]:
@@ -73,10 +79,22 @@ class ForwardFit:
             scale = fit_scale(~held) if rows.cross_fitted else final_scale
             scales[held] = scale(rows.inputs[held], mean[held], variance[held])
         scored = np.flatnonzero(~np.isnan(scales[:, 0]))[:_MOST_CALIBRATION_ROWS]
-        scores = np.abs(rows.labels - mean)[scored] / scales[scored]
-        calibration = Calibration(scales[scored], scores, len(np.unique(rows.groups[scored])))
+        scores = (rows.labels - mean)[scored] / scales[scored]
+        calibration = Calibration(mean[scored], scales[scored], scores, len(np.unique(rows.groups[scored])))
         members = self._ensemble(smoothing, len(rows.folds) if rows.cross_fitted else 0)
         return Surrogate(members, final_scale, calibration), mean
+
+    def _emphasise(self) -> None:
+        """From here on, draw a row more often the more that the networks so far disagree on it.
+
+        A large table's error is mostly in a few rare corners. The weights depend on the inputs alone, so they
+        do not bias the fit towards noise or wild labels.
+        """
+        used = np.flatnonzero(~self.rows.spare)
+        networks = [self._members[key] for key in sorted(self._members, key=repr)]
+        spread = np.sqrt(compile_ensemble(networks)(self.rows.inputs[used])[1].mean(axis=1)) + 1e-12
+        copies = 1 + _EMPHASIS * np.minimum(spread / spread.mean(), _MOST_SPREAD)
+        self._emphasised, self._members = used.repeat(copies.round().astype(int)), {}
 
     def _ensemble(self, smoothing: Smoothing, fold: int) -> list[Network]:
         return [self._member(smoothing, fold, member) for member in range(MEMBERS)]
@@ -84,8 +102,14 @@ class ForwardFit:
     def _member(self, smoothing: Smoothing, fold: int, member: int) -> Network:
         key, rows = (smoothing, fold, member), self.rows
         if key not in self._members:
-            used = ~rows.folds[fold] if fold < len(rows.folds) else slice(None)
-            batches = table_batches(rows.inputs[used], rows.labels[used], smoothing.jitter)
+            used = self._emphasised
+            if used is None:
+                used = (
+                    np.flatnonzero(~rows.folds[fold])
+                    if fold < len(rows.folds)
+                    else np.arange(len(rows.labels))
+                )
+            batches = table_batches(rows.inputs, rows.labels, used, smoothing.jitter)
             net = self.trainer.train(
                 smoothing.recipe, batches, np.random.default_rng([self.seed, fold, member])
             )

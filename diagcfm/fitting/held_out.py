@@ -39,7 +39,7 @@ def summarise(
     columns = {**own, "mean_label": by_mean["rmse"], "nearest_row": by_nearest["rmse"]}
 
     def round_trip(designs: np.ndarray) -> float:
-        reached = check.surrogate.ensemble(np.hstack([designs, check.conditions]))[0]
+        reached = check.reached(designs)
         return float(
             scaled_error(
                 labels, *labels.decode_values(np.stack([reached, check.targets], dtype=float))

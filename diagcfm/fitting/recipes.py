@@ -20,10 +20,11 @@ def forward_recipe(rows: int, inputs: int, labels: int, effort: float) -> Recipe
     """A wide first layer, which needs a few units an input to bend each, and two narrow ones."""
     first = _width(4 * inputs, 64 if rows < 2000 else 128, 512)
     later = _width(2 * labels, 64 if rows < 500_000 else 128, 256)
+    batch = 128 if rows < 8000 else 256 if first <= 256 else 512
     return Recipe(
         hidden=(max(first, later), later, later),
-        steps=_steps(32 * math.sqrt(rows), 1500, 24_000, effort),
-        batch=128 if rows < 8000 else 256 if first <= 256 else 512,
+        steps=_steps((56 if batch == 256 else 28) * math.sqrt(rows), 1500, 30_000, effort),
+        batch=batch,
         rate=min(1e-2, 1.6 / first),
         huber=3.0,
     )

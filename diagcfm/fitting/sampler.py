@@ -56,7 +56,8 @@ def distil(
         return np.hstack([source, conditions, np.zeros((len(chosen), 1), np.float32)]), state - source
 
     inputs, targets = map(np.vstack, zip(*map_tasks(rollouts, range(0, count, size)), strict=True))
-    return trainer.train(recipe, table_batches(inputs, targets), np.random.default_rng(seed), flow.flows[0])
+    batches = table_batches(inputs, targets, np.arange(count))
+    return trainer.train(recipe, batches, np.random.default_rng(seed), flow.flows[0])
 
 
 @dataclass
@@ -77,9 +78,9 @@ class SamplerCheck:
         """Legal designs for the targets."""
         return self.space.snap(generator.synthesize(self.noise, self.targets, self.conditions, precision)[0])
 
-    def misses(self, designs: np.ndarray) -> np.ndarray:
-        """Each design's squared miss on each label."""
-        return np.square(self.surrogate.ensemble(np.hstack([designs, self.conditions]))[0] - self.targets)
+    def reached(self, designs: np.ndarray) -> np.ndarray:
+        """The labels of a design for each target."""
+        return self.surrogate.ensemble(np.hstack([designs, self.conditions]))[0]
 
     def cheapest(self, flow: Generator, sampler: Network) -> Generator:
         """The one-step sampler if it is as good as the flow, else the flow in the fewest steps that are."""
@@ -94,18 +95,17 @@ class SamplerCheck:
         """Whether the first pass may run at precision "fast".
 
         It keeps four times as many candidates as are refined. So nine in ten of the best twentieth by
-        float32 must be in the best fifth by "fast", and its designs must be about as close.
+        float32 must be in the best fifth by "fast".
         """
-        designs = self.designs(generator, "fast")
-        inputs = np.hstack([designs, self.conditions])
+        inputs = np.hstack([self.designs(generator, "fast"), self.conditions])
         exact, fast = (
             np.square(self.surrogate.scouts[precision](inputs) - self.targets).sum(axis=1)
             for precision in ("float32", "fast")
         )
         kept = np.mean(fast[exact <= np.quantile(exact, 0.05)] <= np.quantile(fast, 0.2))
-        return bool(kept >= 0.9 and self.misses(designs).mean() <= 1.5 * self._quality(generator)[0])
+        return bool(np.isfinite(fast).all() and kept >= 0.9)
 
     def _quality(self, generator: Generator) -> tuple[float, float]:
         designs = self.designs(generator)
-        first, second = np.split(designs, 2)
-        return float(self.misses(designs).mean()), float(np.square(first - second).mean() / 2)
+        miss, (first, second) = np.square(self.reached(designs) - self.targets), np.split(designs, 2)
+        return float(miss.mean()), float(np.square(first - second).mean() / 2)

@@ -21,8 +21,14 @@ class Generator:
     """
 
     def __init__(
-        self, flows: Sequence[Network], labels: int, sampler: Network | None = None, steps: int = FLOW_STEPS
+        self,
+        flows: Sequence[Network],
+        labels: int,
+        sampler: Network | None = None,
+        steps: int = FLOW_STEPS,
+        label_weight: float = LABEL_WEIGHT,
     ) -> None:
+        self.label_weight = label_weight
         self.flows, self.sampler, self.steps = tuple(flows), sampler, steps
         self.labels, self.size = labels, flows[0].outputs - labels
         self.flow = compile_flow(flows[0])
@@ -32,25 +38,25 @@ class Generator:
         self, noise: Array, labels: Array, conditions: Array, precision: str = "float32"
     ) -> tuple[Array, Array]:
         """A design (rows, P) for each row of noise and labels, and its Zero-Deviation (rows,)."""
-        source = source_state(noise, labels)
+        source = source_state(noise, labels, self.label_weight)
         state, deviation = self._samplers[precision].synthesize(source, self.labels, conditions, self.steps)
-        return state[:, : self.size], deviation / LABEL_WEIGHT**2
+        return state[:, : self.size], deviation / self.label_weight**2
 
     def undistilled(self, steps: int = FLOW_STEPS) -> "Generator":
         """The same flow, drawing its designs by its own rollouts."""
-        return Generator(self.flows, self.labels, None, steps)
+        return Generator(self.flows, self.labels, None, steps, self.label_weight)
 
     def analyze(self, designs: np.ndarray, conditions: np.ndarray) -> np.ndarray:
         """The labels (rows, L) at which the flow arrives, going backwards from [x; 0]."""
         state = self.flow.integrate(target_state(designs, self.labels), conditions, FLOW_STEPS, reverse=True)
-        return state[:, self.size :] / LABEL_WEIGHT
+        return state[:, self.size :] / self.label_weight
 
     def scores(
         self, noise: np.ndarray, labels: np.ndarray, conditions: np.ndarray, designs: np.ndarray
     ) -> dict[str, np.ndarray]:
         """The scores other than Zero-Deviation, for designs made from this noise and these labels."""
         target = target_state(designs, self.labels)
-        middle, velocity = path(source_state(noise, labels), target, 0.5)
+        middle, velocity = path(source_state(noise, labels, self.label_weight), target, 0.5)
         scores = {
             "self_consistency": np.square(self.analyze(designs, conditions) - labels).sum(axis=1),
             "flow_matching_loss": np.square(self.flow.velocity(middle, 0.5, conditions) - velocity).sum(
@@ -59,5 +65,5 @@ class Generator:
         }
         if len(self.flows) > 1:
             _, variance = compile_flow_ensemble(self.flows).analyze(target, conditions, FLOW_STEPS)
-            scores["ensemble_variance"] = variance[:, self.size :].sum(axis=1) / LABEL_WEIGHT**2
+            scores["ensemble_variance"] = variance[:, self.size :].sum(axis=1) / self.label_weight**2
         return scores

@@ -12,9 +12,9 @@ __all__ = ["LABEL_WEIGHT", "flow_batches", "path", "source_state", "target_state
 LABEL_WEIGHT = 3.0
 
 
-def source_state(noise: Array, labels: Array) -> Array:
+def source_state(noise: Array, labels: Array, label_weight: float = LABEL_WEIGHT) -> Array:
     """[z; y] from noise (rows, P) and standardised labels (rows, L)."""
-    return join(noise, LABEL_WEIGHT * labels)
+    return join(noise, label_weight * labels)
 
 
 def target_state(designs: np.ndarray, label_count: int) -> np.ndarray:

@@ -99,11 +99,11 @@ class Trainer:
         return Network.silu([weight[:-1].T for weight in weights], [weight[-1] for weight in weights])
 
 
-def table_batches(inputs: np.ndarray, targets: np.ndarray, jitter: float = 0.0) -> Batches:
-    """Batches of a table's rows, drawn with replacement. `jitter` is the deviation of noise on the inputs."""
+def table_batches(inputs: np.ndarray, targets: np.ndarray, used: np.ndarray, jitter: float = 0.0) -> Batches:
+    """Batches drawn from the `used` rows of a table. `jitter` is the deviation of noise on the inputs."""
 
     def draw(rng: np.random.Generator, rows: int) -> tuple[np.ndarray, np.ndarray]:
-        chosen = rng.integers(len(inputs), size=rows)
+        chosen = rng.choice(used, rows)
         drawn = inputs.take(chosen, axis=0)
         if jitter:
             drawn += np.float32(jitter) * rng.standard_normal(drawn.shape, np.float32)

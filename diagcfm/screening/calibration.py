@@ -3,15 +3,21 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from diagcfm.errors import InputError
+from diagcfm.screening.support import Cloud
 
 __all__ = ["Calibration"]
 
 # A design is chosen, not drawn, so its error bars are widened by this factor. See docs/confidence.md.
 SELECTION_ALLOWANCE = 1.25
+# Out in a tail they grow about as fast as the prediction moves, until they have grown by this many times.
+_TAIL = 0.005
+_TAIL_GROWTH = 0.5
+_MOST_TAIL_GROWTH = 2.0
 # The model is not trusted where its error scale is this many times that of nearly every held-out row.
 _TRUSTED_QUANTILE = 0.995
 _TRUSTED_FACTOR = 1.5
@@ -19,11 +25,12 @@ _TRUSTED_FACTOR = 1.5
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """Held-out rows' error `scales` and `scores`, |error| / scale, each (rows, L).
+    """Held-out rows' `predictions`, error `scales` and `scores`, (truth - prediction) / scale, each (rows, L).
 
     `designs` counts the distinct designs among them: rows of one design are not independent evidence.
     """
 
+    predictions: np.ndarray
     scales: np.ndarray
     scores: np.ndarray
     designs: int
@@ -42,39 +49,54 @@ class Calibration:
 
     def interval(self, confidence: float) -> np.ndarray:
         """Each label's split-conformal half-width (L,) for a new row, in scales."""
-        return _quantile(self.scores, confidence * (self.designs + 1) / self.designs)
+        return _quantile(np.abs(self.scores), confidence * (self.designs + 1) / self.designs)
 
-    def margin(self, confidence: float, labels: np.ndarray) -> float:
-        """The room, in scales, that a design needs on each of the masked labels to reach `confidence`."""
-        key = confidence, labels.tobytes()
-        if key not in self._margins:
+    def margin(self, confidence: float, limits: np.ndarray) -> float:
+        """The room, in scales, that a design needs from each of its limits to reach `confidence`.
+
+        `limits` (2, L) masks the labels that have a lower limit, and those that have an upper one.
+        """
+        key = confidence, limits.tobytes()
+        if key not in self._memo:
             share = confidence + math.sqrt(confidence * (1 - confidence) / self.designs)
-            self._margins[key] = float(_quantile(self.scores[:, labels].max(axis=1, initial=0), share))
-        return self._margins[key]
+            self._memo[key] = float(_quantile(self._towards_limits[limits].max(axis=0, initial=0), share))
+        return self._memo[key]
 
     def confidence(self, room: np.ndarray) -> np.ndarray:
-        """The confidence (designs,) that no label errs by more than its `room` (designs, L), in scales.
+        """The confidence (designs,) that no label crosses a limit.
 
-        It is the share of held-out rows whose errors would all have fitted, had each pointed at the nearer
-        limit, less one standard error (Wilson's lower bound). Unlimited labels have infinite room.
+        `room` (2, designs, L) is the distance to each lower and upper limit, in scales; infinite where there
+        is none. The confidence is the share of held-out rows whose errors would all have fitted in it, less
+        one standard error (Wilson's lower bound).
         """
-        limited = np.flatnonzero((room < np.inf).any(axis=0))
-        if not len(limited):
-            return np.ones(len(room))
-        fits = np.ones((len(room), len(self.scores)), bool)
-        for label in limited:
-            fits &= self._scores_by_label[label] <= room[:, label, None]
+        limits = np.argwhere((room < np.inf).any(axis=1))
+        if not len(limits):
+            return np.ones(room.shape[1])
+        fits = np.ones((room.shape[1], len(self.scores)), bool)
+        for side, label in limits:
+            fits &= self._towards_limits[side, label] <= room[side, :, label, None].astype(np.float32)
         share, n = np.count_nonzero(fits, axis=1) / len(self.scores), self.designs
         bound = (share + 0.5 / n - np.sqrt(share * (1 - share) / n + 0.25 / n**2)) / (1 + 1 / n)
         return np.where(share > 0, bound, 0.0)
 
-    def for_chosen(self, scale: np.ndarray) -> np.ndarray:
-        """The scale to assume for a design that a search picked.
+    def for_chosen(self, labels: np.ndarray, scale: np.ndarray, pushed: np.ndarray) -> np.ndarray:
+        """The scale to assume for a design that a search picked, given its predicted labels and own scale.
 
         Among a million candidates the members agree somewhere by luck, so none is credited with a smaller
-        scale than the usual held-out row's.
+        scale than the usual held-out row's. And the most extreme predictions are the likeliest to be mistakes
+        that all members share: those in a label's tail, and those that combine the labels masked by `pushed`
+        as no held-out row did.
         """
-        return SELECTION_ALLOWANCE * np.maximum(scale, self.usual_scale)
+        scale, beyond = np.maximum(scale, self.usual_scale), np.abs(labels - labels.clip(*self._tails))
+        if np.count_nonzero(pushed) > 1:
+            cloud = self._cloud(pushed)
+            beyond = np.maximum(beyond, pushed * (cloud.distance(labels[:, pushed]) - cloud.radius)[:, None])
+        return SELECTION_ALLOWANCE * (scale + np.minimum(_TAIL_GROWTH * beyond, _MOST_TAIL_GROWTH * scale))
+
+    @cached_property
+    def least_chosen_scale(self) -> np.ndarray:
+        """The smallest scale (L,) that `for_chosen` gives."""
+        return SELECTION_ALLOWANCE * self.usual_scale
 
     @cached_property
     def usual_scale(self) -> np.ndarray:
@@ -86,12 +108,23 @@ class Calibration:
         """The largest scale (L,) at which the held-out rows still speak for a design."""
         return _TRUSTED_FACTOR * _quantile(self.scales, _TRUSTED_QUANTILE)
 
-    @cached_property
-    def _scores_by_label(self) -> np.ndarray:
-        return np.ascontiguousarray(self.scores.T)
+    def _cloud(self, labels: np.ndarray) -> Cloud:
+        if (key := labels.tobytes()) not in self._memo:
+            probes = np.arange(len(self.predictions)) % 5 == 0
+            self._memo[key] = Cloud.fit(self.predictions[:, labels], probes, share=0.75, fringe=2.0)
+        return self._memo[key]
 
     @cached_property
-    def _margins(self) -> dict[tuple[float, bytes], float]:
+    def _tails(self) -> np.ndarray:
+        return np.quantile(self.predictions, [_TAIL, 1 - _TAIL], axis=0)
+
+    @cached_property
+    def _towards_limits(self) -> np.ndarray:
+        """The scores (2, L, rows), counted downwards and upwards."""
+        return np.ascontiguousarray([-self.scores.T, self.scores.T])
+
+    @cached_property
+    def _memo(self) -> dict[object, Any]:
         return {}
 
 

@@ -37,10 +37,12 @@ class Objective:
 
 @dataclass(frozen=True, eq=False)
 class Goals:
-    """Specs that share a design space and an objective, one a row. Label arrays are (rows, L)."""
+    """Specs of one `kind`, one a row. Label arrays are (rows, L)."""
 
     space: DesignSpace
     objective: Objective | None
+    matters: np.ndarray  # (L,): the labels with a requirement or the objective.
+    pushed: np.ndarray  # (L,): those, unless they are all held at values.
     spec: np.ndarray  # Each row's place among the specs that the goals were made from.
     low: np.ndarray  # Infinite where open.
     high: np.ndarray
@@ -60,24 +62,29 @@ class Goals:
         calibration: Calibration,
         confidence: float,
     ) -> "Goals":
-        """The goals of specs that agree on their design variables and objective."""
+        """The goals of specs of one kind."""
         free = Requirement()
         asked = [[spec.labels.get(name, free) for name in schema.labels.order] for spec in specs]
         limits = np.array([[(each.low, each.high, each.value) for each in row] for row in asked], float)
         encoded = schema.labels.encode_values(np.moveaxis(limits, 2, 0))
         low, high, centre = np.where(np.isinf(np.moveaxis(limits, 2, 0)), encoded, encoded.clip(-_FAR, _FAR))
-        limited = np.isfinite(low) | np.isfinite(high)
+        sides = np.isfinite(np.stack([low, high], axis=1))
         needed, comfortable = (
-            np.array([[calibration.margin(level, labels)] for labels in limited])
+            np.array([[calibration.margin(level, each)] for each in sides])
             for level in (confidence, max(confidence, _COMFORTABLE_CONFIDENCE))
         )
         conditions = (
             schema.conditions.encode(condition_table(specs, schema)).clip(-_FAR, _FAR).astype(np.float32)
         )
         space = schema.designs.space(specs[0].designs)
+        objective, matters = _objective(specs[0], schema, space), sides[0].any(axis=0)
+        if objective and objective.on_label:
+            matters[objective.coordinate] = True
         return cls(
             space,
-            _objective(specs[0], schema, space),
+            objective,
+            matters,
+            matters & np.isnan(centre[0, matters]).any(),
             np.arange(len(specs)),
             low,
             high,
@@ -90,13 +97,14 @@ class Goals:
         )
 
     def __getitem__(self, rows: Any) -> "Goals":
-        arrays = {field.name: getattr(self, field.name) for field in fields(self)[2:]}
+        arrays = {field.name: getattr(self, field.name) for field in fields(self)[4:]}
         return replace(self, **{name: array[rows] for name, array in arrays.items()})
 
-    @property
-    def limited(self) -> np.ndarray:
-        """Which labels have a requirement."""
-        return np.isfinite(self.low) | np.isfinite(self.high)
+    @staticmethod
+    def kind(spec: Spec) -> object:
+        """Specs can be searched together if they differ only in their conditions and their labels' numbers."""
+        labels = frozenset((name, asked.value is None) for name, asked in spec.labels.items())
+        return labels, frozenset(spec.designs.items()), spec.objective
 
     def aim(self, scale: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The box to move labels into, at these error scales. An objective gets all the room it can."""
@@ -108,8 +116,8 @@ class Goals:
         )
 
     def room(self, labels: np.ndarray) -> np.ndarray:
-        """The distance from each label to its nearer limit; negative outside them."""
-        return np.minimum(labels - self.low, self.high - labels)
+        """The distances (2, rows, L) from each label to its lower and upper limit; negative outside them."""
+        return np.stack([labels - self.low, self.high - labels])
 
 
 def condition_table(specs: Sequence[Spec], schema: Schema) -> pd.DataFrame:

@@ -51,7 +51,7 @@ class Proposer:
         `allowed` is called in this thread only.
         """
         calibration = self.surrogate.calibration
-        low, high = (ends[0] for ends in goal.aim(calibration.for_chosen(calibration.usual_scale)))
+        low, high = (ends[0] for ends in goal.aim(calibration.least_chosen_scale))
         rows = self._closest_rows(goal, low, high, candidates)
         targets = self.support.labels[rows].clip(low, high).clip(*self.support.label_range)
         arrays = [on_device(each, self.device) for each in (targets, low, high, goal.conditions[0])]

@@ -8,7 +8,7 @@ import numpy as np
 
 from diagcfm.screening.search import Search
 from diagcfm.screening.selection import Choice
-from diagcfm.screening.spec import Spec
+from diagcfm.screening.spec import Requirement, Spec
 
 __all__ = ["Reason", "explain"]
 
@@ -120,14 +120,14 @@ def _out_of_reach(search: Search, spec: Spec, name: str, choice: Choice) -> str:
 def _too_uncertain(search: Search, spec: Spec, choice: Choice) -> Reason:
     """Some design is predicted to meet the spec, but its error bars do not fit within the limits."""
     labels, level = search.schema.labels, search.selector.confidence
-    limited = np.array([name in spec.labels for name in labels.order])
-    bar = search.selector.calibration.margin(level, limited) * choice.judged.scale[0]
+    asked_of = [spec.labels.get(name, Requirement()) for name in labels.order]
+    limits = np.isfinite([[each.low for each in asked_of], [each.high for each in asked_of]])
+    bar = search.selector.calibration.margin(level, limits) * choice.judged.scale[0]
     centre = choice.judged.labels[0].astype(float)
     lows, highs = labels.decode_values(np.stack([centre - bar, centre + bar]))
     too_fine, too_near = [], []
-    for name, low, high in zip(labels.order, lows, highs, strict=True):
-        asked = spec.labels.get(name)
-        if asked is not None and not asked.bare and not asked.low <= low <= high <= asked.high:
+    for name, asked, low, high in zip(labels.order, asked_of, lows, highs, strict=True):
+        if not asked.bare and not asked.low <= low <= high <= asked.high:
             clause = f"{asked.phrase(name)}, where the error is +-{(high - low) / 2:.2g}"
             (too_fine if asked.high - asked.low < high - low else too_near).append(clause)
     best = f"The best design has {np.floor(100 * choice.confidence[0]):.0f}%."

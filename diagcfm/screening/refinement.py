@@ -51,25 +51,22 @@ class Refiner:
     """Judges and improves designs, each for its own row of goals.
 
     A design is trusted if it and its labels lie in the table's clouds, its error scale is one that held-out
-    rows have shown, and `allowed(designs, specs)` agrees. Without a `support`, every design is.
+    rows have shown, and `allowed(designs, specs)` agrees.
     """
 
     surrogate: Surrogate
-    support: Support | None
+    support: Support
     allowed: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
 
     def judge(self, designs: np.ndarray, goals: Goals, check_trust: bool = True) -> Judged:
         """Predict the designs' labels and compare them with the goals."""
         calibration, inputs = self.surrogate.calibration, np.hstack([designs, goals.conditions])
         labels, own_scale = self.surrogate.predict(inputs)
-        scale = calibration.for_chosen(own_scale)
+        scale = calibration.for_chosen(labels, own_scale, goals.pushed)
         residual = (labels - labels.clip(*goals.aim(scale))) / calibration.usual_scale
         trusted = np.isfinite(scale).all(axis=1)
-        if self.support is not None and check_trust:
-            matters = goals.limited
-            if goals.objective and goals.objective.on_label:
-                matters[:, goals.objective.coordinate] = True
-            trusted &= ((own_scale <= calibration.trusted_scale) | ~matters).all(axis=1)
+        if check_trust:
+            trusted &= (own_scale <= calibration.trusted_scale)[:, goals.matters].all(axis=1)
             by_input, by_label = self.support.input_cloud, self.support.label_cloud
             gap = goals.condition_gap.clip(max=self.support.condition_cloud.radius)
             trusted &= by_input.distance(inputs) <= np.hypot(by_input.radius, gap)
@@ -140,7 +137,7 @@ class Refiner:
 def _sound(judged: Judged, goals: Goals) -> np.ndarray:
     """Whether each design has the room that it needs, and sits on its bare values."""
     needed = np.where(goals.bare, -0.1, goals.needed) * judged.scale
-    return (goals.room(judged.labels) >= needed).all(axis=1)
+    return (goals.room(judged.labels) >= needed).all(axis=(0, 2))
 
 
 def gauss_newton_step(

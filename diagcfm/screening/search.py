@@ -46,7 +46,7 @@ class Search:
         """Blocks of specs that share a design space: their places, the space, and the choice for each."""
         alike: dict[object, list[int]] = {}
         for place, spec in enumerate(specs):
-            alike.setdefault((frozenset(spec.designs.items()), spec.objective), []).append(place)
+            alike.setdefault(Goals.kind(spec), []).append(place)
         size = max(_BLOCK_FINALISTS // self.finalists, 1)
         blocks = (
             each[start : start + size] for each in alike.values() for start in range(0, len(each), size)

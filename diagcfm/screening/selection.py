@@ -51,7 +51,7 @@ class Selector:
         room = np.where(
             goal.bare, np.where(close, goal.needed * judged.scale, -np.inf), goal.room(judged.labels)
         )
-        reached = (room >= -_ON_THE_LIMIT * judged.scale).all(axis=1)
+        reached = (room >= -_ON_THE_LIMIT * judged.scale).all(axis=(0, 2))
         tolerance = np.full(len(self.labels.order), np.nan)
         if goal.bare.any():
             values = np.array(
@@ -75,7 +75,7 @@ class Selector:
         elif accepted:
             order = vouched[np.lexsort((error[vouched], -confidence[vouched]))]
         else:
-            outside = np.linalg.norm(goal.room(judged.labels).clip(max=0), axis=1)
+            outside = np.linalg.norm(goal.room(judged.labels).clip(max=0), axis=(0, 2))
             order = np.lexsort((error, outside, -confidence))[: 3 * self.n]
         # Under an objective, variety is paid for in the objective, so less of it is asked.
         widest = self.support.input_cloud.radius / 4 if goal.objective or not accepted else np.inf
@@ -109,7 +109,7 @@ class Selector:
             ends = self.labels.decode_values(np.stack([centres - bars, centres + bars]))
             return np.abs(ends - values).max(axis=(0, 1))
         centre = np.nan_to_num(goal.centre[0]).clip(*self.support.label_range)
-        bar = goal.needed[0] * self.calibration.for_chosen(self.calibration.usual_scale)
+        bar = goal.needed[0] * self.calibration.least_chosen_scale
         low, high = self.labels.decode_values(np.stack([centre - bar, centre + bar]))
         return (high - low) / 2
 

@@ -55,14 +55,24 @@ class Cloud:
         return self.neighbours.nearest(points)[1]
 
     @classmethod
-    def fit(cls, points: np.ndarray, probes: np.ndarray, share: float, least: float) -> "Cloud":
-        """The cloud of shuffled `points` that a new row falls in with a chance of at least `share`.
+    def fit(
+        cls,
+        points: np.ndarray,
+        probes: np.ndarray,
+        share: float,
+        fringe: float,
+        least: float = _SMALLEST_RADIUS,
+    ) -> "Cloud":
+        """The cloud of shuffled `points` that would hold about `share` of new rows.
 
-        The points masked by `probes` stand in for new rows. Rare points get anchors of their own.
+        The points masked by `probes` stand in for new rows. A gap of over `fringe` times the usual one is not
+        bridged. Points that are left outside become anchors.
         """
         gaps = Neighbours(points[~probes][:_RANDOM_ANCHORS]).nearest(points[probes][:_RANDOM_ANCHORS])[1]
+        # The gaps of a sparse fringe say nothing of the dense middle, so they cannot set the radius.
+        usual, wide, widest = np.quantile(gaps, [0.5, 0.75, share])
         # Four times the volume closes the chance gaps between neighbours, in any dimension.
-        radius = max(float(np.quantile(gaps, share)) * 4 ** (1 / max(points.shape[1], 1)), least)
+        radius = max(float(np.clip(fringe * usual, wide, widest)) * 4 ** (1 / max(points.shape[1], 1)), least)
         anchors = added = points[:_RANDOM_ANCHORS]
         outside = points[_RANDOM_ANCHORS:]
         while len(outside) and len(anchors) < _MOST_ANCHORS:
@@ -99,9 +109,9 @@ class Support:
             conditions,
             labels,
             np.unique(keys),
-            Cloud.fit(np.hstack([designs, conditions]), probes, 0.95, _SMALLEST_RADIUS),
-            Cloud.fit(conditions, probes, 0.99, _CONDITION_REACH),
-            Cloud.fit(labels, probes, 0.99, _SMALLEST_RADIUS),
+            Cloud.fit(np.hstack([designs, conditions]), probes, share=0.95, fringe=1.5),
+            Cloud.fit(conditions, probes, share=0.99, fringe=10.0, least=_CONDITION_REACH),
+            Cloud.fit(labels, probes, share=0.99, fringe=4.0),
         )
 
     @cached_property
