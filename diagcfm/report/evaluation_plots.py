@@ -90,5 +90,10 @@ def _rejection(axes: Axes, errors: np.ndarray, widths: np.ndarray) -> None:
     axes.axhline(own[0], color=CLOUD, linestyle="--", label="at random")
     axes.plot(_REJECTED, own, color=ACCENT, linewidth=2, label="widest intervals first")
     axes.plot(_REJECTED, rejection_curve(errors, np.abs(errors)), color=SPEC, label="largest errors first")
-    axes.set(xlim=(0, _REJECTED[-1]), ylim=(0, None), xlabel="rows rejected", ylabel="RMS error of the rest")
+    axes.set(
+        xlim=(0, _REJECTED[-1]),
+        ylim=(0, 1.35 * own.max() or 1),
+        xlabel="rows rejected",
+        ylabel="RMS error of the rest",
+    )
     axes.xaxis.set_major_formatter(PercentFormatter(1))

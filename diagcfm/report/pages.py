@@ -42,7 +42,8 @@ def plot_evaluation(evaluation: "Evaluation", labels: str | list[str] | None = N
 def write_design_report(result: "DesignResult", path: PathLike) -> None:
     """Write the verdicts, and the designs and plots of the first few specs."""
     check_outputs(path)
-    page = Page("Designs", work_done(result))
+    model = result.model
+    page = Page("Designs", f"From a model of {model.summary.rows:,} rows.")
     several = len(result.specs) > 1
     if several:
         _add_verdicts(page, result, 200)
@@ -52,13 +53,12 @@ def write_design_report(result: "DesignResult", path: PathLike) -> None:
         _add_answer(page, result, place, level=2 + several)
     if len(result.specs) > _SPECS_IN_FULL:
         page.text(f"Only the first {_SPECS_IN_FULL} specs are shown in full.", muted=True)
-    model = result.model
     page.heading("The model")
     page.table(model.summary.table(), digits=3)
     for line in [
         *model.summary.lines(),
         *model.schema.notes,
-        f"The designs were drawn with seed {result.seed}.",
+        f"{work_done(result)} Seed: {result.seed}.",
     ]:
         page.text(line, muted=True)
     page.write(path)

@@ -5,6 +5,7 @@ import io
 import itertools
 import os
 import re
+import warnings
 import zipfile
 from collections import Counter
 from collections.abc import Sequence
@@ -111,8 +112,14 @@ def _read_workbook(path: Path, sheet: str | None) -> pd.DataFrame:
                     )
                 titles = [found]
             # A cover or a sheet of notes is smaller than the data.
-            sheets = (book.get_sheet_by_name(title, load_merged_cells=False) for title in titles)
+            sheets = [book.get_sheet_by_name(title, load_merged_cells=False) for title in titles]
             chosen = max(sheets, key=lambda tab: tab.height * tab.width)
+            tables = [tab.name for tab in sheets if tab.height > 1 and tab.width > 1]
+            if len(tables) > 1:
+                message = (
+                    f"{path} has the sheets {listing(tables)}. Only the largest, {chosen.name!r}, was read."
+                )
+                warnings.warn(message, stacklevel=4)
             check_shape(chosen.height, chosen.width, str(path))
             rows = chosen.to_python()
     except (calamine.CalamineError, zipfile.BadZipFile, OSError) as error:

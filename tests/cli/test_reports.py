@@ -11,7 +11,10 @@ import pytest
 from diagcfm import InputError
 from diagcfm.report import plot_designs, plot_evaluation
 from diagcfm.report.answers import Answer
+from diagcfm.report.axes import show_column
 from diagcfm.report.evaluation_plots import coverage_curve, rejection_curve
+from diagcfm.report.figures import Plot
+from diagcfm.tables.kinds import infer_label
 
 
 class Parsed(HTMLParser):
@@ -133,3 +136,22 @@ def test_rejection_drops_the_most_doubted_rows_first():
     curve = rejection_curve(errors, np.abs(errors))
     assert (curve[0], curve[10]) == pytest.approx((10.6**0.5, 1))
     assert rejection_curve(errors, -np.abs(errors))[-1] == pytest.approx(7)
+
+
+@pytest.mark.parametrize(
+    ("scale", "warp"),
+    [
+        ("linear", lambda x: x),
+        ("linear", lambda x: 0 * x),
+        ("log", lambda x: 10**x),
+        ("asinh", lambda x: np.sinh(2 * x) / 1e3),
+    ],
+)
+def test_an_axis_spans_its_column_on_the_models_scale(scale, warp):
+    values = warp(np.random.default_rng(0).normal(size=500))
+    (axes,) = Plot().panels(1)
+    show_column(axes, "x", infer_label(pd.Series(values, name="y")), values)
+    low, high = axes.get_xlim()
+    assert axes.get_xscale() == scale
+    assert low < values.min() <= values.max() < high
+    assert 3 <= sum(low <= tick <= high for tick in axes.get_xticks()) <= 9

@@ -184,7 +184,8 @@ def test_a_workbook_with_a_cover_a_title_and_units(tmp_path):
     other.append([1, 2])
     book.save(tmp_path / "runs.xlsx")
 
-    frame = read_table(tmp_path / "runs.xlsx")
+    with pytest.warns(UserWarning, match="the largest, 'Runs', was read"):
+        frame = read_table(tmp_path / "runs.xlsx")
     assert list(frame.columns) == HEADER
     assert frame.to_numpy().tolist() == ROWS
     assert read_table(tmp_path / "runs.xlsx", sheet="old").to_dict("list") == {"a": [1], "b": [2]}

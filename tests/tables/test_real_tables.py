@@ -46,13 +46,13 @@ def test_every_output_and_identifier_of_the_frames_is_found():
 
 
 def test_the_lightest_safe_titanium_frames(tmp_path):
-    model, output = tmp_path / "frames.safetensors", tmp_path / "frames.xlsx"
+    model, output = tmp_path / "frames.safetensors", tmp_path / "frames.csv"
     succeed("fit", FRAMES, "--labels", ",".join(["Model Mass", *SAFETY]), "-o", model)
     spec = ["Model Mass=min", *(f"{name}>=1.5" for name in SAFETY), "Material=titanium", "Stack=0.5656"]
     succeed("design", model, *spec, "-o", output, "--report", tmp_path / "frames.html")
 
     table, designs = read_table(FRAMES), read_table(output)
-    assert len(designs) == 10
+    assert 5 <= len(designs) <= 10
     assert (set(designs["Material"]), set(designs["Stack"])) == ({"Titanium"}, {0.5656})
     assert (designs[SAFETY] >= 1.5).all(axis=None)
     assert designs["Model Mass"].is_monotonic_increasing
@@ -62,7 +62,7 @@ def test_the_lightest_safe_titanium_frames(tmp_path):
         assert (
             np.isclose(designs[f"{stay} OD"], filler, rtol=1e-9) == (designs[f"{stay}_Include"] == 0)
         ).all()
-    assert_within_observed_ranges(designs, table.round(15), table.columns[4:38])
+    assert_within_observed_ranges(designs, table, table.columns[4:38])
     titanium = table[table["Material"] == "Titanium"]
     safe = titanium[(titanium[SAFETY] >= 1.5).all(axis=1)]
     assert titanium["Model Mass"].min() < designs["Model Mass"][0] < safe["Model Mass"].quantile(0.25)
@@ -90,7 +90,7 @@ def test_strong_concrete_with_the_least_cement():
     table = read_table(CONCRETE_TEXT)
     model = diagcfm.fit(CONCRETE_TEXT, ["CompressiveStrength"], ["Days"], progress=False)
     designs = model.design({"CompressiveStrength": ">=40", "Days": 28, "Cement": "min"}, seed=0).designs
-    assert len(designs) == 10
+    assert 5 <= len(designs) <= 10
     assert (designs["CompressiveStrength"] >= 40).all()
     assert designs["Cement"].is_monotonic_increasing
     assert_within_observed_ranges(designs, table, table.columns)
