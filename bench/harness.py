@@ -14,7 +14,7 @@ Call = Callable[[], Any]
 
 # Many short samples, of which the median ignores the ones that another process disturbed.
 SAMPLE_SECONDS = 0.002
-FEWEST_SAMPLES = 3
+FEWEST_SAMPLES = 2
 MAIN_TIER = "peer"
 
 
@@ -68,29 +68,31 @@ class Case:
         result = call()  # Also compiles and warms up.
         self.synchronize()
         error = error or self.error
-        seconds = self._median_seconds(call) * (self.items / items if items else 1)
+        seconds = median_seconds(call, self.seconds, self.synchronize) * (self.items / items if items else 1)
         timing = Timing(name, seconds, float(error(result)) if error else None, tier)
         if tier is None and self.record:
             self.record(lambda: (call(), self.synchronize()))
         self.timings.append(timing)
         return timing
 
-    def _median_seconds(self, call: Call) -> float:
-        samples: list[float] = []
-        repeats, deadline = 1, time.perf_counter() + self.seconds
-        while len(samples) < FEWEST_SAMPLES or time.perf_counter() < deadline:
-            start = time.perf_counter()
-            for _ in range(repeats):
-                call()
-            self.synchronize()
-            samples.append((time.perf_counter() - start) / repeats)
-            repeats = max(1, round(SAMPLE_SECONDS / samples[-1]))
-        return statistics.median(samples)
-
     def ratio(self, timing: Timing, tier: str) -> float | None:
         """How many times faster `timing` is than the fastest peer of the tier."""
         peers = [peer.seconds for peer in self.timings if peer.tier == tier]
         return min(peers) / timing.seconds if peers else None
+
+
+def median_seconds(call: Call, seconds: float, synchronize: Callable[[], Any] = lambda: None) -> float:
+    """The time of one call, from samples taken for about `seconds`. Of two samples it is the lower."""
+    samples: list[float] = []
+    repeats, deadline = 1, time.perf_counter() + seconds
+    while len(samples) < FEWEST_SAMPLES or time.perf_counter() < deadline:
+        start = time.perf_counter()
+        for _ in range(repeats):
+            call()
+        synchronize()
+        samples.append((time.perf_counter() - start) / repeats)
+        repeats = max(1, round(SAMPLE_SECONDS / samples[-1]))
+    return statistics.median_low(samples)
 
 
 def report(cases: Sequence[Case]) -> Iterator[str]:

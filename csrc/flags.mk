@@ -8,4 +8,6 @@ x86_64.avx2 = -mavx2 -mfma
 x86_64.avx2_vnni = -mavx2 -mfma -mavxvnni
 x86_64.avx512 = -mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma
 x86_64.avx512_vnni = -mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma -mavx512vnni
+# The same instructions, with the paired arithmetic that suits AMD's separate adders.
+x86_64.zen5 = -mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma -mavx512vnni -DDIAGCFM_SEPARATE_ADDERS
 aarch64.neon_dot = -march=armv8.2-a+dotprod

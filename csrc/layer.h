@@ -5,7 +5,8 @@
 
 namespace diagcfm {
 
-enum class Arithmetic { float32, int16, int8 };
+// `paired` is float32 with a third fewer multiplications; per_target/paired.h explains it.
+enum class Arithmetic { float32, paired, int16, int8 };
 
 struct Activation {
   // Leaky ReLU covers ReLU (slope 0). Rough SiLU is for outputs that are about to be rounded to 8 bits.
@@ -13,19 +14,14 @@ struct Activation {
   float slope = 0;
 };
 
-// Outputs are computed a panel at a time. Four vectors hide the latency of a multiply-add even for one row.
-constexpr size_t kPanelVectors = 4;
-// Six rows of a panel fill 24 of 32 registers, and six rows of half a panel 12 of 16.
-constexpr size_t kTileRows = 6;
 // Rows that go through all layers and steps together: enough to hide fetching the weights from memory, and
 // few enough that their activations stay in the L2 cache.
-constexpr size_t kBlockRows = 8 * kTileRows;
+constexpr size_t kBlockRows = 48;
 constexpr size_t kMaxLanes = 16;
-
-// The whole numbers that a row of inputs is rounded to.
-struct Levels {
-  int lowest, highest;
-};
+// Kernels may read this many floats past the end of a row, and ignore them.
+constexpr size_t kOverread = 4 * kMaxLanes;
+// Kernels may read an output's words in groups of this many.
+constexpr size_t kWordGroup = 4;
 
 constexpr size_t ceil_div(size_t value, size_t divisor) { return (value + divisor - 1) / divisor; }
 constexpr size_t round_up(size_t value, size_t unit) { return ceil_div(value, unit) * unit; }
@@ -36,8 +32,13 @@ constexpr size_t row_stride(size_t width) {
   return stride % 256 == 0 ? stride + kMaxLanes : stride;
 }
 
-// Rows of activations. Each is zero from its width up to a whole vector, and a panel's width of memory after
-// the last row may be read.
+// Paired arithmetic cuts the inputs into chunks of three vectors, and each chunk into equal thirds: the last
+// chunk's are shorter. Triple i of a chunk is input i of each third.
+constexpr size_t third_of_chunk(size_t inputs, size_t first_input, size_t lanes) {
+  return inputs - first_input < 3 * lanes ? ceil_div(inputs - first_input, 3) : lanes;
+}
+
+// Rows of activations, each zero from its width up to a whole vector.
 struct Matrix {
   float* data;
   size_t stride;
@@ -46,37 +47,41 @@ struct Matrix {
   Matrix from_row(size_t index) const { return {row(index), stride}; }
 };
 
-// Weights lie panel by panel, each as [word][vector][lane]. A word is the 32 bits that hold one output's
-// weights for 1, 2 or 4 consecutive inputs. All arrays are padded with zeros.
+// Each vector of outputs has a strip of weights, [word][lane]. A word is the 32 bits that hold one output's
+// weights for 1, 2 or 4 inputs. All arrays are padded with zeros.
 struct PackedLayer {
   Arithmetic arithmetic;
   Activation activation;
   size_t inputs, outputs;
   size_t words;         // For each output.
   size_t vectors;       // Of outputs.
-  size_t panel_floats;  // From one panel to the next.
+  size_t strip_floats;  // From one strip to the next.
   const float* weights;
   const float* biases;
-  // Integer arithmetic only: weight[output][input] = input_scales[input] * output_scales[output] * integer.
+  // All but float32 arithmetic hold weight[output][input] / (input_scales[input] * output_scales[output]).
   const float* input_scales;
   const float* output_scales;
-  const float* integer_sums;  // For each output.
+  const float* weight_sums;  // For each output: of its integers, or of the products within its pairs.
 
-  size_t panels() const { return ceil_div(vectors, kPanelVectors); }
   // The time for one row, in vector multiply-adds. An activation takes about 16.
   size_t cost() const { return vectors * (words + 16); }
 };
 
+// The whole numbers that a row of inputs is rounded to.
+struct Levels {
+  int lowest, highest;
+};
+
 struct LayerKernels {
   size_t lanes;
-  Arithmetic narrowest;  // The narrowest arithmetic that is faster than float32 on this target.
-  bool has_int16;
+  bool has_paired, has_int16, has_int8;
   Levels int16_levels, int8_levels;
 
-  // Computes panels [first_panel, end_panel) for at most kBlockRows rows. Each output depends on its own row
-  // alone and is summed in a fixed order. `scratch` is as large as `input`.
-  void (*apply)(const PackedLayer& layer, Matrix input, Matrix output, size_t rows, size_t first_panel,
-                size_t end_panel, float* scratch);
+  // Computes the output vectors [first, end) for at most kBlockRows rows. Each output depends on its own row
+  // alone, and is summed in an order that only the layer decides. `scratch` holds `rows` rows that are
+  // kOverread wider than the input.
+  void (*apply)(const PackedLayer& layer, Matrix input, Matrix output, size_t rows, size_t first, size_t end,
+                float* scratch);
 
   // Applies the activation in place and stores its derivative. `count` is a multiple of kMaxLanes.
   void (*activate)(Activation activation, float* values, float* slopes, size_t count);

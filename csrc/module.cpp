@@ -59,29 +59,29 @@ class PythonCaller final : public Caller {
   }
 
   PythonCaller() = default;
-  ~PythonCaller() { take_gil(); }
+  ~PythonCaller() {
+    catching([this] { PyEval_RestoreThread(state_); });
+  }
 
   template <class Function>
   void with_gil(Function function) noexcept {
-    take_gil();
-    try {
+    catching([&] {
+      PyEval_RestoreThread(state_);
       if (!error_) function();
-    } catch (const std::exception&) {
-      error_ = std::current_exception();
-    }
+    });
     state_ = PyEval_SaveThread();
   }
 
-  // At exit Python ends a daemon thread here by unwinding its stack, which would abort the process.
-  void take_gil() noexcept {
-    struct ParkIfUnwound {
-      bool returned = false;
-      ~ParkIfUnwound() {
-        while (!returned) pause();
-      }
-    } guard;
-    PyEval_RestoreThread(state_);
-    guard.returned = true;
+  template <class Function>
+  void catching(Function function) noexcept {
+    try {
+      function();
+    } catch (const std::exception&) {
+      error_ = std::current_exception();
+    } catch (...) {
+      // At exit Python ends a daemon thread by unwinding its stack, which would abort the process here.
+      for (;;) pause();
+    }
   }
 
   PyThreadState* state_ = PyEval_SaveThread();
@@ -192,8 +192,8 @@ py::tuple differentiate(const Jacobian& jacobian, py::handle x) {
 }
 
 const char* fast_arithmetic(const std::string& target) {
-  constexpr const char* kNames[] = {"float32", "int16", "int8"};
-  return kNames[int(select_kernels<LayerKernels>(parse_target(target)).narrowest)];
+  const LayerKernels& kernels = select_kernels<LayerKernels>(parse_target(target));
+  return kernels.has_int8 ? "int8" : kernels.has_int16 ? "int16" : "float32";
 }
 
 }  // namespace

@@ -1,5 +1,7 @@
 #include "schedule.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <atomic>
 #include <chrono>
@@ -22,10 +24,6 @@ constexpr size_t kCostPerLayerPart = 6'000;  // Repays passing a layer's activat
 constexpr size_t kCostPerClockRead = 1 << 22;
 // Fetching a block's weights from the L2 cache takes about as long as computing this many rows.
 constexpr size_t kFetchRows = 2;
-// Weights beyond this size crowd a core's L2 cache, so few rows run faster if each core keeps only a part.
-constexpr size_t kCachedWeightBytes = 400 << 10;
-// With more rows than this for each thread, fetching all weights for each block is hidden by the arithmetic.
-constexpr size_t kFewRowsPerThread = 2 * kTileRows;
 constexpr std::chrono::milliseconds kBetweenStopChecks{100};
 
 // Denormal numbers are a hundred times slower on many x86 cores. This also gives all threads the same
@@ -66,13 +64,28 @@ struct Plan {
   bool split_layers;
 };
 
+size_t l2_cache_bytes() {
+#if defined(_SC_LEVEL2_CACHE_SIZE)
+  static const long reported = sysconf(_SC_LEVEL2_CACHE_SIZE);
+  if (reported > 0) return reported;
+#endif
+  return 1 << 20;
+}
+
+// Splitting layers passes activations between cores, where splitting rows makes each core fetch all the
+// weights. So it pays when the weights overflow the L2 cache and there is little arithmetic to hide that.
+size_t most_rows_to_split_layers(size_t weight_bytes, size_t threads) {
+  if (weight_bytes > 8 * l2_cache_bytes()) return kBlockRows;
+  return weight_bytes > l2_cache_bytes() * 3 / 4 ? std::min(6 * threads, kBlockRows) : 0;
+}
+
 Plan make_plan(const Workload& workload, size_t rows, size_t passes, Caller& caller) {
   const double cost = double(workload.cost) * passes * (rows + kFetchRows);
   if (cost < 2 * kCostPerThread) return {1, false};
   const size_t threads = std::clamp<double>(caller.thread_count(), 1, cost / kCostPerThread);
   const size_t layer_parts = workload.largest_layer_cost * (rows + kFetchRows) / kCostPerLayerPart;
-  const bool split_layers = workload.weight_bytes > kCachedWeightBytes && layer_parts > 1 &&
-                            rows <= std::min(kFewRowsPerThread * threads, kBlockRows);
+  const bool split_layers =
+      layer_parts > 1 && rows <= most_rows_to_split_layers(workload.weight_bytes, threads);
   return {std::min(threads, split_layers ? layer_parts : rows), split_layers};
 }
 
@@ -88,7 +101,7 @@ class Call {
         split_layers_(plan.split_layers && team_.size() > 1),
         rows_(rows),
         block_rows_(split_layers_ ? rows : even_block_rows(rows, team_.size())),
-        matrix_floats_(floats_for(std::max(workload.widest, kPanelVectors * kMaxLanes))),
+        matrix_floats_(floats_for(workload.widest + kOverread)),
         thread_floats_((matrices + 1) * matrix_floats_),
         scratch_(team_.size() * thread_floats_) {}
 
@@ -108,36 +121,37 @@ class Call {
     if (split_layers_ && cost >= 2 * kCostPerLayerPart) {
       apply_in_parts(layer, input, output, rows, std::min(team_.size(), cost / kCostPerLayerPart));
     } else {
-      kernels_.apply(layer, input, output, rows, 0, layer.panels(), layer_scratch(thread));
+      kernels_.apply(layer, input, output, rows, 0, layer.vectors, layer_scratch(thread));
     }
     if (thread == 0 && (unclocked_cost_ += cost) > kCostPerClockRead) check_for_stop();
   }
 
   bool stopped() const { return stopped_.load(std::memory_order_relaxed); }
   float* block_scratch(size_t thread) const { return layer_scratch(thread) + matrix_floats_; }
-  size_t floats_for(size_t width) const {
-    return block_rows_ * row_stride(width) + kPanelVectors * kMaxLanes;
-  }
+  size_t floats_for(size_t width) const { return block_rows_ * row_stride(width) + kOverread; }
 
  private:
-  // Each thread gets the same number of blocks, of whole tiles if there are many.
+  // Each thread gets the same number of blocks.
   static size_t even_block_rows(size_t rows, size_t threads) {
-    const size_t blocks = round_up(ceil_div(rows, kBlockRows), threads);
-    return round_up(ceil_div(rows, blocks), blocks > 4 * threads ? kTileRows : 1);
+    return ceil_div(rows, round_up(ceil_div(rows, kBlockRows), threads));
   }
 
   float* layer_scratch(size_t thread) const { return scratch_.data() + thread * thread_floats_; }
 
-  // A layer of one panel cannot be split by its weights, so it is split by rows.
+  // Parts take pairs of output vectors, which fill a tile. A layer too narrow for that is split by rows.
   void apply_in_parts(const PackedLayer& layer, Matrix input, Matrix output, size_t rows, size_t most_parts) {
-    const size_t panels = layer.panels(), units = panels > 1 ? panels : rows,
+    const size_t pairs = ceil_div(layer.vectors, 2), units = pairs > 1 ? pairs : rows,
                  parts = std::min(most_parts, units);
     const auto apply_part = [=, &layer](size_t part) {
       [[maybe_unused]] FlushDenormals flush;
       const size_t first = units * part / parts, end = units * (part + 1) / parts;
-      if (panels > 1) return kernels_.apply(layer, input, output, rows, first, end, layer_scratch(part));
-      kernels_.apply(layer, input.from_row(first), output.from_row(first), end - first, 0, 1,
-                     layer_scratch(part));
+      if (pairs > 1) {
+        kernels_.apply(layer, input, output, rows, 2 * first, std::min(2 * end, layer.vectors),
+                       layer_scratch(part));
+      } else {
+        kernels_.apply(layer, input.from_row(first), output.from_row(first), end - first, 0, layer.vectors,
+                       layer_scratch(part));
+      }
     };
     team_.run(parts, apply_part, [](size_t) {});
   }

@@ -1,4 +1,4 @@
-// Shares one call among threads: by blocks of rows, or for few rows by the panels of each layer.
+// Shares one call among threads: by blocks of rows, or for few rows by the outputs of each layer.
 #pragma once
 
 #include <functional>

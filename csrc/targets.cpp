@@ -11,7 +11,8 @@
 namespace diagcfm {
 namespace {
 
-constexpr const char* kNames[] = {"portable", "avx2", "avx2_vnni", "avx512", "avx512_vnni", "neon_dot"};
+constexpr const char* kNames[] = {"portable",    "avx2", "avx2_vnni", "avx512",
+                                  "avx512_vnni", "zen5", "neon_dot"};
 
 bool cpu_runs(Target target) {
   switch (target) {
@@ -29,6 +30,12 @@ bool cpu_runs(Target target) {
              __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
     case avx512_vnni:
       return cpu_runs(avx512) && __builtin_cpu_supports("avx512vnni");
+    case zen5: {
+      constexpr unsigned kExtendedFamily = 0x1A - 0xF;
+      unsigned eax, ebx, ecx, edx;
+      return cpu_runs(avx512_vnni) && __builtin_cpu_is("amd") && __get_cpuid(1, &eax, &ebx, &ecx, &edx) &&
+             (eax >> 20 & 0xFF) >= kExtendedFamily;
+    }
 #elif defined(__aarch64__) && defined(__linux__)
     case neon_dot:
       return getauxval(AT_HWCAP) & HWCAP_ASIMDDP;

@@ -6,7 +6,7 @@
 
 namespace diagcfm {
 
-enum Target { portable, avx2, avx2_vnni, avx512, avx512_vnni, neon_dot };
+enum Target { portable, avx2, avx2_vnni, avx512, avx512_vnni, zen5, neon_dot };
 
 // The names of the targets that were built and that this CPU can run, fastest first.
 std::vector<std::string> available_targets();

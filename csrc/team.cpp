@@ -136,11 +136,16 @@ struct Pool {
 
 #if defined(__linux__)
   cpu_set_t affinity{};
+  size_t placed = 0;  // The helpers that have that affinity.
 
-  // Affinity belongs to a thread, and the caller's may have changed since the helpers inherited it.
+  // Helpers may use the caller's CPUs, which can change at any time, except the one that it is on: Linux
+  // often wakes a thread beside its waker and leaves the two on one core for a tenth of a second.
   void follow_affinity() {
     cpu_set_t current;
-    if (sched_getaffinity(0, sizeof current, &current) != 0 || CPU_EQUAL(&current, &affinity)) return;
+    if (sched_getaffinity(0, sizeof current, &current) != 0) return;
+    if (const int cpu = sched_getcpu(); cpu >= 0 && CPU_COUNT(&current) > 1) CPU_CLR(cpu, &current);
+    if (CPU_EQUAL(&current, &affinity) && placed == helpers.size()) return;
+    placed = helpers.size();
     affinity = current;
     for (auto& helper : helpers) pthread_setaffinity_np(helper->handle(), sizeof affinity, &affinity);
   }

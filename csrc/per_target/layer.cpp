@@ -1,122 +1,41 @@
 // One linear layer with its bias and activation, a register tile at a time.
 #include "layer.h"
 
-#include <type_traits>
+#include <utility>
 
-#include "per_target/arithmetic.h"
-#include "per_target/quantize.h"
+#include "per_target/direct.h"
+#include "per_target/paired.h"
 #include "simd.h"
 #include "targets.h"
 
 namespace diagcfm::simd {
 namespace {
 
-constexpr size_t kPanelOutputs = kPanelVectors * kLanes;
-
-// What all the tiles of one panel share.
-struct Panel {
-  const PackedLayer& layer;
-  const float* weights;
-  size_t first_output;
-  Matrix words, output;
-  const RowGrids& grids;
-};
-
-// The stretch of the next panel that a tile brings into the cache while it works.
-struct Lookahead {
-  uintptr_t address, step;
-};
-
-// A tile keeps a column of sums for each vector of outputs. A panel of only one or two vectors fills the
-// spare columns by dealing its words out among them, so that it is not bound by latency.
-template <int kVectors>
-struct Shape {
-  static constexpr int kShares = kPanelVectors / kVectors;
-  static constexpr int kColumns = kShares * kVectors;
-};
-
-template <class Kind, int kRows, int kVectors, int kFirstColumn, int kEndColumn>
-DIAGCFM_INLINE void accumulate(const Panel& panel, size_t first_row, Lookahead ahead,
-                               typename Kind::Words (&sums)[kRows][kPanelVectors]) {
-  using Words = typename Kind::Words;
-  const float* weights = panel.weights;
-  const float* word = panel.words.row(first_row);
-  const float* const end = word + panel.layer.words;
-  const size_t stride = panel.words.stride;
-  do {
-    Words columns[kPanelVectors];
-    DIAGCFM_UNROLL
-    for (int column = kFirstColumn; column < kEndColumn; ++column) {
-      columns[column] = load<Words>(weights + column * kLanes);
-    }
-    DIAGCFM_UNROLL
-    for (int row = 0; row < kRows; ++row) {
-      DIAGCFM_UNROLL
-      for (int column = kFirstColumn; column < kEndColumn; ++column) {
-        const Words inputs = Kind::spread(word + row * stride + column / kVectors);
-        sums[row][column] = Kind::dot(sums[row][column], inputs, columns[column]);
-      }
-    }
-    if constexpr (kRows > 3 && kVectors == kPanelVectors && kFirstColumn == 0) {
-      __builtin_prefetch(reinterpret_cast<const void*>(ahead.address), 0, 2);
-      __builtin_prefetch(reinterpret_cast<const void*>(ahead.address + ahead.step), 0, 2);
-      ahead.address += 2 * ahead.step;
-    }
-    weights += Shape<kVectors>::kColumns * kLanes;
-    word += Shape<kVectors>::kShares;
-  } while (word < end);
-}
-
 DIAGCFM_INLINE Vector leaky_relu(Vector x, float slope) { return x > 0 ? x : x * slope; }
 
 template <int kRows, int kVectors, class Function>
 DIAGCFM_INLINE void store_tile(const Vector (&values)[kRows][kVectors], Matrix output, Function activation) {
   DIAGCFM_UNROLL
-  for (int row = 0; row < kRows; ++row) {
-    DIAGCFM_UNROLL
-    for (int vector = 0; vector < kVectors; ++vector) {
-      store(output.row(row) + vector * kLanes, activation(values[row][vector]));
-    }
+  for (int at = 0; at < kRows * kVectors; ++at) {
+    const int row = at / kVectors, vector = at % kVectors;
+    store(output.row(row) + vector * kLanes, activation(values[row][vector]));
   }
 }
 
-template <class Kind, int kRows, int kVectors>
-void compute_tile(const Panel& panel, size_t first_row, Lookahead ahead) {
-  constexpr int kColumns = Shape<kVectors>::kColumns;
-  constexpr int kAtOnce = (kRows + 1) * kColumns + 2 <= kRegisters ? kColumns : 2;
-  typename Kind::Words sums[kRows][kPanelVectors];
-  DIAGCFM_UNROLL
-  for (size_t at = 0; at < kRows * kPanelVectors; ++at) {
-    sums[at / kPanelVectors][at % kPanelVectors] = typename Kind::Words{};
-  }
-  accumulate<Kind, kRows, kVectors, 0, kAtOnce>(panel, first_row, ahead, sums);
-  if constexpr (kAtOnce < kColumns)
-    accumulate<Kind, kRows, kVectors, kAtOnce, kColumns>(panel, first_row, ahead, sums);
-
-  const PackedLayer& layer = panel.layer;
+template <class Method, int kRows, int kVectors>
+void compute_tile(const Tile& tile) {
+  typename Method::Sum sums[kRows][kVectors] = {};
+  Method::accumulate(tile, sums);
   Vector values[kRows][kVectors];
   DIAGCFM_UNROLL
-  for (int vector = 0; vector < kVectors; ++vector) {
-    const size_t at = panel.first_output + vector * kLanes;
-    DIAGCFM_UNROLL
-    for (int row = 0; row < kRows; ++row) {
-      auto sum = sums[row][vector];
-      DIAGCFM_UNROLL
-      for (int column = vector + kVectors; column < kColumns; column += kVectors) sum += sums[row][column];
-      if constexpr (std::is_same_v<Kind, Float32>) {
-        values[row][vector] = sum + load(layer.biases + at);
-      } else {
-        const Vector at_origin = load(layer.integer_sums + at) * panel.grids.origins[first_row + row];
-        const Vector step = broadcast(panel.grids.steps[first_row + row]);
-        const Vector unscaled = fma(__builtin_convertvector(sum, Vector), step, at_origin);
-        values[row][vector] = fma(unscaled, load(layer.output_scales + at), load(layer.biases + at));
-      }
-    }
+  for (int at = 0; at < kRows * kVectors; ++at) {
+    const int row = at % kRows, vector = at / kRows;
+    values[row][vector] =
+        Method::finish(tile, tile.first_row + row, (tile.first_vector + vector) * kLanes, sums[row][vector]);
   }
-
-  const Matrix output{panel.output.row(first_row) + panel.first_output, panel.output.stride};
-  const float slope = layer.activation.slope;
-  switch (layer.activation.kind) {
+  const Matrix output{tile.output.row(tile.first_row) + tile.first_vector * kLanes, tile.output.stride};
+  const float slope = tile.layer.activation.slope;
+  switch (tile.layer.activation.kind) {
     case Activation::none:
       return store_tile(values, output, [](Vector x) { return x; });
     case Activation::leaky_relu:
@@ -128,52 +47,74 @@ void compute_tile(const Panel& panel, size_t first_row, Lookahead ahead) {
   }
 }
 
-using TileKernel = void (*)(const Panel&, size_t, Lookahead);
+using TileKernel = void (*)(const Tile&);
+constexpr int kMostVectors = 4;
 
-template <class Kind, int kVectors>
-constexpr TileKernel kTilesByRows[kTileRows] = {
-    compute_tile<Kind, 1, kVectors>, compute_tile<Kind, 2, kVectors>, compute_tile<Kind, 3, kVectors>,
-    compute_tile<Kind, 4, kVectors>, compute_tile<Kind, 5, kVectors>, compute_tile<Kind, 6, kVectors>};
+template <class Method, int kRows, int kVectors>
+constexpr TileKernel kernel_if_it_fits() {
+  if constexpr (kVectors <= Method::most_vectors(kRows)) return compute_tile<Method, kRows, kVectors>;
+  return nullptr;
+}
 
-template <class Kind>
-constexpr const TileKernel* kTilesByVectors[kPanelVectors] = {kTilesByRows<Kind, 1>, kTilesByRows<Kind, 2>,
-                                                              kTilesByRows<Kind, 3>, kTilesByRows<Kind, 4>};
+template <class Method, int... kShape>
+DIAGCFM_INLINE TileKernel tile_kernel(size_t rows, size_t vectors, std::integer_sequence<int, kShape...>) {
+  static constexpr TileKernel kKernels[] = {
+      kernel_if_it_fits<Method, kShape / kMostVectors + 1, kShape % kMostVectors + 1>()...};
+  return kKernels[(rows - 1) * kMostVectors + vectors - 1];
+}
 
-template <class Kind>
-void apply_in(const PackedLayer& layer, Matrix input, Matrix output, size_t rows, size_t first_panel,
-              size_t end_panel, float* scratch) {
-  RowGrids grids;
-  Matrix words = input;
-  if constexpr (!std::is_same_v<Kind, Float32>) {
-    words = {scratch, row_stride(round_up(layer.inputs, 4 * kLanes) / Kind::kInputsPerWord)};
-    quantize<Kind>(layer, input, rows, words, grids);
-  }
-  // Rows are shared evenly, as two tiles of 5 and 5 rows are faster than 6 and 4.
-  const size_t tiles = ceil_div(rows, kTileRows), fewest_rows = rows / tiles, longer_tiles = rows % tiles;
-  const size_t panel_bytes = layer.panel_floats * sizeof(float);
-  const size_t step = kPanelOutputs * sizeof(float) / 2 / tiles;
-  for (size_t index = first_panel; index < end_panel; ++index) {
-    const Panel panel{layer, layer.weights + index * layer.panel_floats, index * kPanelOutputs, words, output,
-                      grids};
-    const TileKernel* kernels =
-        kTilesByVectors<Kind>[min(layer.vectors - index * kPanelVectors, kPanelVectors) - 1];
-    Lookahead ahead{reinterpret_cast<uintptr_t>(panel.weights) + panel_bytes, tiles > 1 ? step : 0};
-    for (size_t tile = 0, row = 0; tile < tiles; ++tile) {
-      const size_t tile_rows = fewest_rows + (tile < longer_tiles);
-      kernels[tile_rows - 1](panel, row, ahead);
-      row += tile_rows;
-      ahead.address += 2 * step * layer.words;
+// Cuts a length into the fewest pieces, of nearly equal size: tiles of 5 and 5 rows are faster than 6 and 4.
+struct EvenCut {
+  unsigned pieces, shortest, longer;
+
+  DIAGCFM_INLINE EvenCut(unsigned length, unsigned most)
+      : pieces((length + most - 1) / most), shortest(length / pieces), longer(length % pieces) {}
+
+  unsigned operator[](unsigned piece) const { return shortest + (piece < longer); }
+};
+
+// A few strips of weights stay in cache while all rows pass them.
+template <class Method>
+void apply_by(const PackedLayer& layer, Matrix input, Matrix output, size_t rows, size_t first, size_t end,
+              float* scratch) {
+  constexpr auto kShapes = std::make_integer_sequence<int, Method::kMostRows * kMostVectors>();
+  Operands operands;
+  operands.words.data = scratch;
+  operands.rows = rows;
+  Method::prepare(layer, input, operands);
+  const EvenCut heights(rows, Method::kMostRows), widths(end - first, Method::most_vectors(heights[0]));
+  const unsigned ahead_step = heights.pieces > 1 ? unsigned(widths[0] * sizeof(Vector)) / heights.pieces : 0;
+  Tile tile{layer, operands, output, 0, first, 0, ahead_step};
+  for (unsigned column = 0; column < widths.pieces; tile.first_vector += widths[column++]) {
+    tile.first_row = 0;
+    tile.ahead = reinterpret_cast<uintptr_t>(tile.weights() + widths[column] * layer.strip_floats);
+    for (unsigned line = 0; line < heights.pieces; tile.first_row += heights[line++]) {
+      tile_kernel<Method>(heights[line], widths[column], kShapes)(tile);
+      tile.ahead += ahead_step * layer.words;
     }
   }
 }
 
-template <bool kInt16, bool kInt8>
-void apply(const PackedLayer& layer, Matrix input, Matrix output, size_t rows, size_t first_panel,
-           size_t end_panel, float* scratch) {
-  auto kernel = apply_in<Float32>;
-  if constexpr (kInt16) kernel = layer.arithmetic == Arithmetic::int16 ? apply_in<Int16> : kernel;
-  if constexpr (kInt8) kernel = layer.arithmetic == Arithmetic::int8 ? apply_in<Int8> : kernel;
-  kernel(layer, input, output, rows, first_panel, end_panel, scratch);
+using LayerKernel = decltype(LayerKernels::apply);
+
+template <template <class, int> class Method, class Word>
+LayerKernel choose_shares(const PackedLayer& layer) {
+  constexpr int kSums = kRegisters / 8;  // For each row of a full tile.
+  if (layer.vectors == 1) return apply_by<Method<Word, kSums>>;
+  return layer.vectors == 2 ? apply_by<Method<Word, kSums / 2>> : apply_by<Method<Word, 1>>;
+}
+
+// A template, so that what this target lacks is never compiled.
+template <class Pairs, class Shorts, class Bytes>
+void apply(const PackedLayer& layer, Matrix input, Matrix output, size_t rows, size_t first, size_t end,
+           float* scratch) {
+  LayerKernel kernel = choose_shares<Plain, Float32>(layer);
+  if constexpr (kHasPaired) kernel = layer.arithmetic == Arithmetic::paired ? apply_by<Pairs> : kernel;
+  if constexpr (kHasInt16)
+    kernel = layer.arithmetic == Arithmetic::int16 ? choose_shares<Quantized, Shorts>(layer) : kernel;
+  if constexpr (kHasInt8)
+    kernel = layer.arithmetic == Arithmetic::int8 ? choose_shares<Quantized, Bytes>(layer) : kernel;
+  kernel(layer, input, output, rows, first, end, scratch);
 }
 
 void activate(Activation activation, float* values, float* slopes, size_t count) {
@@ -192,11 +133,8 @@ void activate(Activation activation, float* values, float* slopes, size_t count)
 }
 
 constexpr LayerKernels kKernels{
-    kLanes,        kHasInt8 ? Arithmetic::int8 : kHasInt16 ? Arithmetic::int16 : Arithmetic::float32,
-    kHasInt16,     Int16::kLevels,
-    Int8::kLevels, apply<kHasInt16, kHasInt8>,
-    activate,
-};
+    kLanes,  kHasPaired, kHasInt16, kHasInt8, Int16::kLevels, Int8::kLevels, apply<Paired, Int16, Int8>,
+    activate};
 
 }  // namespace
 }  // namespace diagcfm::simd

@@ -7,7 +7,6 @@ no input. `conditions` is None, (C,) or (rows, C); `method` is "euler" or "rk4".
 
 from __future__ import annotations
 
-import functools
 import importlib
 import warnings
 from collections.abc import Sequence
@@ -71,19 +70,16 @@ class Backend(Protocol):
 
 
 def select_backend(name: str, given: Device) -> Backend:
-    """The named backend, or for "auto" the fastest that can serve input on the device `given`."""
+    """The named backend, or for "auto" the fastest. Raises InputError if it cannot serve `given`."""
     if name == "auto":
-        return _fastest("triton" if given is not None and given.type == "cuda" else "native")
+        try:
+            return select_backend("triton" if given is not None and given.type == "cuda" else "native", given)
+        except InputError as error:
+            warnings.warn(f"{error}; using plain PyTorch, which is slower", stacklevel=2)
+            return select_backend("reference", given)
     try:
-        return cast(Backend, importlib.import_module(f"diagcfm.engine.{name}_backend"))
+        backend = cast(Backend, importlib.import_module(f"diagcfm.engine.{name}_backend"))
     except ImportError as error:
         raise InputError(f"the {name} backend cannot run here: {error}") from error
-
-
-@functools.cache
-def _fastest(preferred: str) -> Backend:
-    try:
-        return select_backend(preferred, None)
-    except InputError as error:
-        warnings.warn(f"{error}; using plain PyTorch, which is slower", stacklevel=2)
-        return select_backend("reference", None)
+    backend.select_device(given)
+    return backend

@@ -50,7 +50,7 @@ class _Compiled:
         self.backend = backend
         self._kernels: dict[Device, tuple[Any, Device]] = {}
         if backend != "auto":
-            select_backend(backend, None).select_device(None)
+            select_backend(backend, None)
 
     def __getstate__(self) -> dict[str, Any]:
         # Packed weights suit one CPU or GPU, and the copy may be loaded on another.
@@ -237,7 +237,8 @@ def compile_flow_ensemble(
 
 
 def _members(nets: Iterable[Network | nn.Module]) -> Iterable[Network | nn.Module]:
-    if not isinstance(nets, Iterable):
+    # A lone Sequential can be iterated too, but holds layers.
+    if not isinstance(nets, Iterable) or type(nets).__name__ == "Sequential":
         raise InputError(f"an ensemble needs a list of networks, not {type(nets).__name__}")
     return nets
 

@@ -27,6 +27,8 @@ class Activation(NamedTuple):
 SILU = Activation("silu")
 RELU = Activation("leaky_relu", 0.0)
 IDENTITY = Activation("leaky_relu", 1.0)
+# Each thread's scratch memory grows with the width, to 200 MB at this one.
+MAX_WIDTH = 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +65,10 @@ class Network:
                     f"linear layer {index} has weights of shape {weight.shape} and biases of shape "
                     f"{bias.shape}, not (outputs, inputs) and (outputs,) with at least one of each"
                 )
+            if max(weight.shape) > MAX_WIDTH:
+                raise InputError(
+                    f"linear layer {index} is {max(weight.shape):,} wide; the limit is {MAX_WIDTH:,}"
+                )
             if index and weight.shape[1] != len(self.weights[index - 1]):
                 raise InputError(
                     f"linear layer {index} takes {weight.shape[1]} inputs, "
@@ -91,6 +97,8 @@ class Network:
 
         if not _computes_like(net, nn.Sequential):
             raise InputError(f"a network must be a torch.nn.Sequential, not {type(net).__name__}")
+        if any(module._forward_hooks or module._forward_pre_hooks for module in net.modules()):
+            raise InputError("the network has a forward hook, which a compiled copy would not run; remove it")
         weights: list[np.ndarray] = []
         biases: list[np.ndarray] = []
         activations: list[Activation] = []

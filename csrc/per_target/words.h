@@ -1,4 +1,4 @@
-// The ways to multiply words of inputs by words of weights, and which of them this target does well.
+// Multiplies 32-bit words of inputs by words of weights, in the ways that this target does well.
 #pragma once
 
 #include "layer.h"
@@ -8,35 +8,35 @@ namespace diagcfm::simd {
 namespace {
 
 struct Float32 {
-  using Words = Vector;
-  static DIAGCFM_INLINE Words spread(const float* word) { return broadcast(*word); }
-  static DIAGCFM_INLINE Words dot(Words sum, Words inputs, Words weights) {
+  using Lanes = Vector;
+  static DIAGCFM_INLINE Lanes spread(const float* word) { return broadcast(*word); }
+  static DIAGCFM_INLINE Lanes dot(Lanes sum, Lanes inputs, Lanes weights) {
     return fma(inputs, weights, sum);
   }
 };
 
-struct IntegerWords {
-  using Words = Integers;
-  static DIAGCFM_INLINE Words spread(const float* word) { return load<int32_t>(word) + Integers{}; }
+struct IntegerWord {
+  using Lanes = Integers;
+  static DIAGCFM_INLINE Lanes spread(const float* word) { return load<int32_t>(word) + Integers{}; }
 };
 
 // `narrow` rounds four vectors to the nearest integers and stores them side by side.
-struct Int16 : IntegerWords {
-  // 13 bits leave the weights at least 9 in a sum of 1024 products that must fit in 31.
-  static constexpr Levels kLevels{-4095, 4095};
-  static constexpr size_t kInputsPerWord = 2;
-  static DIAGCFM_INLINE Words dot(Words sum, Words inputs, Words weights);
+struct Int16 : IntegerWord {
+  // A sum of 1024 products must fit in 32 bits, so 12 for the inputs leave the weights about 10.
+  static constexpr Levels kLevels{-2047, 2047};
+  static constexpr size_t kInputs = 2;
+  static DIAGCFM_INLINE Lanes dot(Lanes sum, Lanes inputs, Lanes weights);
   static DIAGCFM_INLINE void narrow(const Vector (&values)[4], float* words);
 };
 
-struct Int8 : IntegerWords {
+struct Int8 : IntegerWord {
 #if defined(__aarch64__)
   static constexpr Levels kLevels{-128, 127};
 #else
   static constexpr Levels kLevels{0, 255};  // x86 multiplies unsigned inputs by signed weights.
 #endif
-  static constexpr size_t kInputsPerWord = 4;
-  static DIAGCFM_INLINE Words dot(Words sum, Words inputs, Words weights);
+  static constexpr size_t kInputs = 4;
+  static DIAGCFM_INLINE Lanes dot(Lanes sum, Lanes inputs, Lanes weights);
   static DIAGCFM_INLINE void narrow(const Vector (&values)[4], float* words);
 };
 

@@ -1,0 +1,72 @@
+"""Rollouts, the velocity and the ensemble on the CPU, beside general engines."""
+
+import ctypes
+import functools
+import os
+import subprocess
+import time
+import timeit
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import network_peers as peers
+import numpy as np
+import pytest
+import torch
+from network_cases import SHAPES, TASKS, Work
+
+CASES = [(shape, task, rows) for shape in SHAPES for task in TASKS for rows in (1, 10, 1024)]
+CASES += [("4x128", task, 100_000) for task in TASKS]
+CHECKED_ROWS = 128
+# PyTorch is fastest on a few thousand rows at a time, so it is timed on that many and scaled up.
+MOST_PYTORCH_ROWS = 4096
+NARROW = "int8 or bf16 peer"
+
+
+@pytest.fixture(scope="module")
+def peak(tmp_path_factory):
+    """The float32 multiply-adds a second that all cores reach on registers alone."""
+    bench, library = Path(__file__).parent, tmp_path_factory.mktemp("peak") / "peak.so"
+    flags = ["-std=c++17", "-O3", "-march=native", "-shared", "-fPIC", f"-I{bench.parent / 'csrc'}"]
+    subprocess.run([os.environ.get("CXX", "c++"), *flags, bench / "peak.cpp", "-o", library], check=True)
+    multiply_add = ctypes.CDLL(library).multiply_add
+    multiply_add.restype, multiply_add.argtypes = ctypes.c_double, [ctypes.c_size_t]
+    rounds = [20_000_000] * peers.THREADS
+    with ThreadPoolExecutor(peers.THREADS) as pool:
+        done = sum(pool.map(multiply_add, rounds))
+        return done / min(timeit.repeat(lambda: list(pool.map(multiply_add, rounds)), number=1, repeat=10))
+
+
+@pytest.mark.parametrize(("shape", "task", "rows"), CASES)
+def test_network(compare, peak, shape, task, rows):
+    work = Work(shape, task)
+    x = work.rows(rows)
+    exact = work.eager(torch.float64)(torch.from_numpy(work.rows(CHECKED_ROWS)).double()).numpy()
+
+    def error(result):
+        """The rms error, over the standard deviation of the exact results."""
+        return np.sqrt(np.mean((result[:CHECKED_ROWS] - exact[:rows]) ** 2)) / exact.std()
+
+    def share_of_peak(timing):
+        return f"{rows * work.multiply_adds / timing.seconds / peak:.0%} of float32 peak"
+
+    name = f"{shape} {task}, {rows:,} row{'s' * (rows > 1)}"
+    case = compare("Networks on the CPU", name, items=rows, error=error, remark=share_of_peak, seconds=0.1)
+
+    def time_call(method, name, call, inputs=x, **options):
+        time.sleep(0.02)  # The last contender's threads may still be spinning.
+        return method(name, functools.partial(call, inputs), **options)
+
+    assert time_call(case.ours, "float32", work.compiled("float32")).error < 1e-5
+    time_call(case.ours, "fast", work.compiled("fast"))
+
+    some = x[:MOST_PYTORCH_ROWS]
+    time_call(case.peer, "PyTorch", peers.eager(work), some, items=len(some))
+    time_call(case.peer, "torch.compile", peers.torch_compile(work), some, items=len(some))
+    if case.has("ONNX Runtime", "onnx", "onnxruntime"):
+        time_call(case.peer, "ONNX Runtime", peers.onnx_runtime(work, x, "float32"))
+        time_call(case.peer, "ONNX Runtime int8", peers.onnx_runtime(work, x, "int8"), tier=NARROW)
+    if case.has("OpenVINO", "onnx", "openvino"):
+        time_call(case.peer, "OpenVINO", peers.openvino(work, x, "float32"))
+        for arithmetic in ["int8", "bf16"] if peers.openvino_has_bf16() else ["int8"]:
+            time_call(case.peer, f"OpenVINO {arithmetic}", peers.openvino(work, x, arithmetic), tier=NARROW)
