@@ -1,9 +1,8 @@
 """diagcfm demo: real airfoil simulations, a drag limit that can be met, and one that cannot."""
 
-import importlib.util
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -12,24 +11,10 @@ from diagcfm.cli.options import ABSTAINED, Candidates, Device, Seed
 from diagcfm.errors import InputError
 from diagcfm.files import check_outputs
 
-if TYPE_CHECKING:
-    import pandas as pd
+__all__ = ["demo"]
 
-__all__ = ["airfoil_table", "demo"]
-
-_COLUMNS = [*(f"mode_{number}" for number in range(1, 15)), "mach", "alpha", "cd"]
 _POSSIBLE = ["cd<=0.009", "mach=0.5", "alpha=2"]
 _IMPOSSIBLE = ["cd<=0.003", "mach=0.5", "alpha=2"]
-
-
-def airfoil_table() -> "pd.DataFrame":
-    """The RANS runs that the smt package ships: 14 shape modes, Mach number, angle of attack and drag."""
-    from diagcfm.tables import read_table
-
-    package = importlib.util.find_spec("smt")  # importing it would take seconds
-    if package is None or package.origin is None:
-        raise InputError("The demo's table comes with the smt package. Install it: pip install smt==2.15.0")
-    return read_table(Path(package.origin).parent / "examples/airfoil_parameters/cd_x_y.csv", names=_COLUMNS)
 
 
 def demo(
@@ -42,6 +27,7 @@ def demo(
     import diagcfm
     from diagcfm.arguments import checked_count
     from diagcfm.cli.terminal import say
+    from diagcfm.datasets import airfoil_table
     from diagcfm.model import MAX_CANDIDATES
     from diagcfm.screening.spec import parse_words
     from diagcfm.tables import write_table

@@ -20,7 +20,7 @@ _CLOUDS = 3
 _LABELS = 6
 _VARIABLES = 30
 _BACKGROUND_ROWS = 120
-_WILD = 10.0  # in coordinates: about 150 standard deviations
+_WILD = 15.0  # in coordinates: about 150 standard deviations
 _COMPARABLE_SHARE = 0.1
 
 

@@ -12,7 +12,7 @@ __all__ = ["Scale", "fit_scale", "namespace", "wild_values"]
 Array = Any  # a NumPy array or a torch tensor
 
 # Standard deviations beyond which a tamed scale grows only logarithmically. Normal data stay inside.
-_TAIL = 5.0
+_TAIL = 10.0
 # A log scale turns linear this far below the smallest value, so that it is defined on all reals.
 _LOG_FLOOR = 1e-4
 # Lopsidedness is 0 for uniform or normal values, 1 for values log-uniform over a factor of 20, and 3.5 for
@@ -30,7 +30,7 @@ def namespace(array: Array) -> Any:
 
 @dataclass(frozen=True)
 class Scale:
-    """x -> (warp(x) - centre) / spread, with values beyond five spreads drawn in if `tamed`.
+    """x -> (warp(x) - centre) / spread, with values beyond ten spreads drawn in if `tamed`.
 
     The warp is x itself for the kind 'linear', and asinh((x - pivot) / knee) for 'log' and 'asinh'. A log is
     an asinh whose knee lies far below the data. The methods take NumPy arrays and torch tensors.

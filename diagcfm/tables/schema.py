@@ -21,6 +21,7 @@ _RESULT_COLUMNS = (
     "rank",
     "confidence",
     "in_table",
+    "simulated",
     "zero_deviation",
     "self_consistency",
     "ensemble_variance",

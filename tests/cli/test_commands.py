@@ -11,7 +11,7 @@ import pytest
 
 import diagcfm
 from diagcfm.cli import main
-from diagcfm.cli.demo import airfoil_table
+from diagcfm.datasets import airfoil_table
 from diagcfm.tables import read_table
 
 
