@@ -16,9 +16,9 @@ SOURCES = hashlib.sha256(
 ).hexdigest()
 
 
-def compiled(function: Callable, **options: object) -> Callable:
+def compiled(function: Callable) -> Callable:
     """`function` as a lazy Numba kernel that releases the GIL and inlines all that it calls."""
-    kernel = numba.njit(function, nogil=True, error_model="numpy", forceinline=True, **options)
+    kernel = numba.njit(function, nogil=True, error_model="numpy", forceinline=True)
     with contextlib.suppress(RuntimeError):  # Where no folder is writable, each process compiles anew.
         kernel.enable_caching()
     return kernel

@@ -1,6 +1,7 @@
 """The thin-film CUDA kernel: the shared physics, with one thread for each stack and wavelength."""
 
 import functools
+import importlib
 import math
 from collections.abc import Callable
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 if not hasattr(np, "row_stack"):  # numba-cuda 0.30 still refers to this alias, which NumPy 2.5 removed.
     np.row_stack = np.vstack  # type: ignore[attr-defined, unused-ignore]  # noqa: NPY201
 
+import numba.cuda
 from diagcfm.kernels.film_physics import (
     BLOCK,
     ONLY_R,
@@ -21,18 +23,20 @@ from diagcfm.kernels.film_physics import (
     power_of_two,
     respond,
 )
-from numba import config, cuda
 
-__all__ = ["film_function", "launch", "trace_shape"]
+__all__ = ["cuda", "film_function", "launch", "trace_shape"]
 
 THREADS_PER_BLOCK = 256
 MOST_BLOCKS = 2**30
 # Derivatives keep a trace for each thread. This many numbers hold enough threads to fill a GPU at 128 layers.
 TRACE_NUMBERS = 2**27
 
-if not config.ENABLE_CUDASIM:
-    from numba.cuda import libdevice
-    from numba.cuda.extending import overload
+# numba-cuda, or its simulator, takes the place of the module that Numba's stubs describe.
+cuda: Any = numba.cuda
+
+if not getattr(numba.config, "ENABLE_CUDASIM", False):
+    libdevice = importlib.import_module("numba.cuda.libdevice")
+    overload = importlib.import_module("numba.cuda.extending").overload
 
     @overload(nearest_integer, target="cuda")
     def _nearest_integer(x: Any) -> Callable:

@@ -8,12 +8,11 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-import llvmlite.binding
 import numpy as np
 from diagcfm.kernels.film_physics import nearest_integer, power_of_two
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, codegen, config
 from numba.core.typing import signature
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, lower_builtin, models, register_model
@@ -23,11 +22,14 @@ __all__ = ["lane_count", "lane_view", "splat"]
 # Two registers a value hide the latency of a layer's dependent operations; more would spill.
 REGISTERS_PER_VALUE = 2
 _FUSE = ("contract",)  # allows fused multiply-adds, and no other change to the arithmetic
+# Numba's stubs take an intrinsic's arguments for types, which they are only while it is compiled.
+_intrinsic: Any = intrinsic
 
 
 def _register_bytes() -> int:
-    features = llvmlite.binding.get_host_cpu_features()
-    return 64 if features.get("avx512f") else 32 if features.get("avx") else 16
+    chosen = getattr(config, "CPU_FEATURES", None)  # The user may have named another CPU.
+    features = (codegen.get_host_cpu_features() if chosen is None else chosen).split(",")
+    return 64 if "+avx512f" in features else 32 if "+avx" in features else 16
 
 
 _VALUE_BYTES = REGISTERS_PER_VALUE * _register_bytes()
@@ -76,15 +78,15 @@ def _broadcast(context: Any, builder: Any, value: Any, given: types.Type, lanes:
     return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), lanes.count)(None))
 
 
-@intrinsic
+@_intrinsic
 def splat(typing_context: Any, value: types.Float) -> Any:
     """splat(value): a float in every lane."""
     lanes = Lanes(value)
     return lanes(value), lambda context, builder, _, args: _broadcast(context, builder, args[0], value, lanes)
 
 
-@intrinsic
-def lane_view(typing_context: Any, array: types.Array, start: types.Integer, step: types.Integer) -> Any:
+@_intrinsic
+def lane_view(typing_context: Any, array: Any, start: Any, step: Any) -> Any:
     """lane_view(array, start, step): item i is the lanes that begin at array[start + i * step], unchecked."""
     view_type = LaneView(array.dtype)
 

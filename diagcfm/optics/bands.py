@@ -170,7 +170,7 @@ def _extremes_at(
         grid[np.minimum(peak + 1, len(grid) - 1)],
         np.arange(len(peak)),
     )
-    for _ in range(ZOOMS):
+    for _ in range(ZOOMS if len(grid) > 1 else 0):
         points = np.linspace(first, last, POINTS_PER_ZOOM, axis=1)
         heights = signs[kind] * values_at(points)
         top, best = heights.argmax(axis=1), np.maximum(best, heights.max(axis=1))

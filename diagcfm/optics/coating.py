@@ -13,6 +13,7 @@ from diagcfm.optics.coating_file import read_spec
 from diagcfm.optics.coating_spec import CoatingSpec
 from diagcfm.optics.refining import refine
 from diagcfm.optics.search import Settings, checked_settings, distinct, search
+from diagcfm.optics.steadying import steadied
 
 __all__ = ["YIELD_TRIALS", "Coating", "coat"]
 
@@ -42,7 +43,7 @@ class Coating:
 
 
 def _candidates(spec: CoatingSpec, polishing: Samples, settings: Settings) -> np.ndarray:
-    """The stacks that the search finds, as they stand after each power, rounded as they are delivered."""
+    """The stacks that the search finds, as they stand after each polish, rounded as they are delivered."""
     searching = Samples(spec, SEARCHING)
     stages = [search(searching.objective, searching.residuals(1), spec.bounds, settings).thickness_nm]
     for power in POWERS:
@@ -50,13 +51,14 @@ def _candidates(spec: CoatingSpec, polishing: Samples, settings: Settings) -> np
             polishing.objective, polishing.residuals(power), spec.bounds, stages[-1], STEPS_PER_POWER
         )
         stages.append(polished.thickness_nm)
+    if spec.error_nm or spec.error_percent:
+        stages.append(steadied(spec, stages[-1], settings.random))
     return np.concatenate(stages[1:]).round(DECIMALS).clip(*spec.bounds)
 
 
-def _order(spec: CoatingSpec, miss: np.ndarray, error: np.ndarray, yields: np.ndarray) -> np.ndarray:
-    """Within the limits first. Then nearest to the targets if there are any, and else by yield."""
-    has_targets = any(band.target is not None for band in spec.bands)
-    return np.lexsort((error, error if has_targets else -yields, miss))
+def _order(miss: np.ndarray, error: np.ndarray, yields: np.ndarray) -> np.ndarray:
+    """Within the limits first; then by yield, to the percent; then nearest to the ideal values."""
+    return np.lexsort((error, -yields.round(2), miss))
 
 
 def _bands_table(spec: CoatingSpec, extremes: list[list[Extremes]]) -> pd.DataFrame:
@@ -99,7 +101,7 @@ def coat(
     miss, error = checking.miss_and_error(stacks)
     yields = np.zeros(len(stacks))
     yields[miss == 0] = polishing.yields(stacks[miss == 0], RANKING_TRIALS, settings.random)
-    order = _order(spec, miss, error, yields)
+    order = _order(miss, error, yields)
 
     extremes, margins = {}, np.full(len(stacks), -np.inf)
 
@@ -119,7 +121,7 @@ def coat(
 
     # Fresh trials, so that the yields are not flattered by the choice that the first ones made.
     yields[rows] = checking.yields(stacks[rows], YIELD_TRIALS, settings.random)
-    rows = rows[_order(spec, miss[rows], error[rows], yields[rows])]
+    rows = rows[_order(miss[rows], error[rows], yields[rows])]
     layers = {
         f"layer_{place + 1}_{layer.name}_nm": stacks[rows, place] for place, layer in enumerate(spec.layers)
     }

@@ -3,7 +3,6 @@
 import os
 import tomllib
 from collections.abc import Mapping, Sequence
-from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +21,7 @@ from diagcfm.tables.names import listing, suggestion
 
 __all__ = ["read_spec"]
 
-MOST_BYTES, MOST_BANDS, MOST_ANGLES = 2**20, 1000, 100
+MOST_BYTES, MOST_BANDS, MOST_ANGLES = 2**20, 500, 20
 DEFAULT_TOLERANCE, DEFAULT_ERROR_NM = 0.01, 1.0
 # An optical density of 12. Nearer to its ideal than this, a limit is lost in the rounding of 1 - R.
 SMALLEST_ALLOWANCE = 1e-12
@@ -47,7 +46,9 @@ class _Section:
         return self.entries.get(key, default)
 
     def refusal(self, key: str, wanted: str) -> InputError:
-        return InputError(f"In {self.where}, {key} is {str(self.entries[key])[:80]}; it must be {wanted}.")
+        return InputError(
+            f"In {self.where}, {key} is {listing([self.entries[key]])[:90]}; it must be {wanted}."
+        )
 
     def numbers(
         self, key: str, limits: tuple[float, float], most: int, wanted: str, default: Any = None
@@ -55,7 +56,9 @@ class _Section:
         given = self.get(key, default)
         values = given if most > 1 and isinstance(given, list | tuple) else [given]
         legal = [
-            isinstance(value, Real) and not isinstance(value, bool) and limits[0] <= value <= limits[1]
+            isinstance(value, int | float | np.integer | np.floating)
+            and not isinstance(value, bool)
+            and limits[0] <= value <= limits[1]
             for value in values
         ]
         if not 1 <= len(values) <= most or not all(legal):
@@ -191,7 +194,7 @@ def _parsed(path: Path) -> dict[str, Any]:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except UnicodeError:
         raise InputError(f"{path} is not UTF-8 text, which TOML must be. Save it as UTF-8.") from None
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML: {error}.") from None
 
 

@@ -1,6 +1,7 @@
 """A film with everything fixed but its thicknesses, and its response on the CPU."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -85,9 +86,8 @@ class Film:
 
     def respond(self, thickness_nm: Any, mode: int) -> Response:
         """The response to a C-contiguous array, or CUDA tensor, of float32 or float64 thicknesses."""
-        if isinstance(thickness_nm, np.ndarray):
-            run = _respond_on_cpu
-        else:
+        run: Callable[[Film, Any, Table, int], Response] = _respond_on_cpu
+        if not isinstance(thickness_nm, np.ndarray):
             from diagcfm.optics.cuda import respond_on_gpu
 
             run = respond_on_gpu

@@ -58,9 +58,9 @@ def _checked_bounds(bounds_nm: Any, layers: int) -> Bounds:
 def _sampler(flow: Any, target: np.ndarray, layers: int) -> Callable[[np.random.Generator, int], np.ndarray]:
     import pandas as pd
 
-    if not hasattr(flow, "sample") or not hasattr(flow, "schema"):
+    if not all(hasattr(flow, name) for name in ("sample", "labels", "designs")):
         raise InputError(f"flow must be a model from diagcfm.fit or diagcfm.load, not {type(flow).__name__}.")
-    labels, designs = flow.schema.labels.names, flow.schema.designs.names
+    labels, designs = list(flow.labels), list(flow.designs)
     if (len(designs), len(labels)) != (layers, len(target)):
         raise InputError(
             f"flow has {len(designs)} design variables and {len(labels)} labels, but the film has "

@@ -22,7 +22,7 @@ MOST_STACKS, MOST_EFFORT, MOST_LAYERS = 200, 1000, 1000
 # Layers times sampled values: the size of one Jacobian.
 MOST_SLOPES = 4_000_000
 # Stacks are distinct when their thicknesses differ, in rms, by this share of their range or by this much.
-DISTINCT_SHARE, DISTINCT_NM = 0.02, 10.0
+DISTINCT_SHARE, DISTINCT_NM = 0.05, 10.0
 ROUNDS = 6
 # The starts in a round: this many divided by (layers + STEP_OVERHEAD) x values, within these limits.
 WORK_PER_ROUND, STEP_OVERHEAD, FEWEST_STARTS, MOST_STARTS = 1_200_000, 16, 16, 1024

@@ -25,8 +25,8 @@ __all__ = [
 ]
 
 MOST_PANELS, MOST_CURVES, COPIES_DRAWN = 8, 5, 200
-FEWEST_POINTS = 400
-# A panel whose limits are this small, beside others that are not, is drawn a second time on a log scale.
+FEWEST_POINTS, MOST_POINTS = 400, 4000
+# A panel with a limit this small, beside others that are not, is drawn a second time on a log scale.
 FAINT = 0.02
 # A lone wavelength is drawn with this share of itself on either side.
 SURROUNDINGS = 0.1
@@ -72,7 +72,8 @@ def _draw_limits(axes: Axes, bands: list[Band]) -> None:
 def _draw_spectra(axes: Axes, coating: Coating, light: Light, bands: list[Band], logarithmic: bool) -> None:
     quantity, angle, polarization = light
     spec, span = coating.spec, _span(coating)
-    grid = np.union1d(wavelengths(spec, span, CHECKING), np.linspace(*span, FEWEST_POINTS))
+    fringes = wavelengths(spec, span, CHECKING)
+    grid = np.union1d(fringes[:: len(fringes) // MOST_POINTS + 1], np.linspace(*span, FEWEST_POINTS))
     probe = Probe(spec.film(grid, angle, polarization), quantity)
     best, *others = probe.values(coating.thickness_nm[:MOST_CURVES])
     noise = np.random.default_rng(0).standard_normal((COPIES_DRAWN, len(spec.layers)))

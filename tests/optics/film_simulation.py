@@ -1,30 +1,43 @@
-"""Runs the CUDA kernel in Numba's simulator, which must be chosen before Numba is imported."""
+"""Runs the CUDA kernel and its launcher in Numba's simulator, which must be chosen before Numba is imported.
 
+CPU tensors stand in for CUDA ones.
+"""
+
+import contextlib
 import itertools
+from types import SimpleNamespace
 
 import numpy as np
+import torch
 from diagcfm.kernels import film_cuda
 from numpy.testing import assert_allclose
 
+from diagcfm.optics import starts
 from diagcfm.optics.film import ONLY_R, R_AND_T, SLOPES_OF_R, SLOPES_OF_T, Film
+from diagcfm.optics.objective import Objective, Probe
+from diagcfm.optics.refining import Bounds
 
+torch.cuda.device, torch.cuda.current_stream = contextlib.nullcontext, lambda: SimpleNamespace(cuda_stream=0)
+film_cuda.cuda.as_cuda_array, film_cuda.cuda.external_stream = lambda tensor, sync: tensor.numpy(), int
+starts.on_device = lambda array, device: torch.tensor(array, dtype=torch.float32)
 # Few threads, so that each takes several items and the last round is partial.
 film_cuda.THREADS_PER_BLOCK, film_cuda.MOST_BLOCKS, film_cuda.TRACE_NUMBERS = 4, 2, 1
 random = np.random.default_rng(0)
-wavelength = np.linspace(400, 800, 35)
 
-for precision, k, mode in itertools.product(
-    ("float32", "float64"), (0, 0.2), (ONLY_R, R_AND_T, SLOPES_OF_R, SLOPES_OF_T)
-):
-    film = Film([1.4, 2.3 + k * 1j, 1.4, 1.9], wavelength, 1.0, 1.5 + 0.1j, 35, "p")
-    thickness, (table,) = random.uniform(0, 300, (2, 4)).astype(precision), film.tables(precision)
+modes = ONLY_R, R_AND_T, SLOPES_OF_R, SLOPES_OF_T
+for precision, k, mode in itertools.product(("float32", "float64"), (0, 0.2), modes):
+    film = Film([1.4, 2.3 + k * 1j, 1.4, 1.9], np.linspace(400, 800, 35), 1.0, 1.5 + 0.1j, 35, "unpolarized")
+    thickness = random.uniform(0, 300, (2, 4)).astype(precision)
     known = film.respond(thickness, mode)
-    found = [np.full(part.size, np.nan, precision) for part in known]
-    trace = np.empty(film_cuda.trace_shape(known.reflectance.size, film.layers, mode), precision)
-    inputs = thickness.ravel(), table.values, table.rows, table.block_size, 3, film.columns
-    film_cuda.launch(precision, table.lossless, mode, 0, *inputs, *found, trace)
-    for ours, theirs in zip(found, known, strict=True):
+    film.tables(precision)[0] = film.tables(precision)[0]._replace(interval=3)
+    for ours, theirs in zip(film.respond(torch.tensor(thickness), mode), known, strict=True):
         assert_allclose(
-            ours, theirs.ravel(), atol=100 * np.finfo(precision).eps * np.abs(theirs).max(initial=0), rtol=0
+            ours, theirs, atol=100 * np.finfo(precision).eps * np.abs(theirs).max(initial=0), rtol=0
         )
     print("agrees")
+
+starts.NUMBERS_PER_LAUNCH = 100
+objective = Objective([Probe(Film([1.3], [520], substrate=1.69), "T")], np.ones(1), np.ones(1))
+best = starts.screen_on_gpu(objective, Bounds(np.array([10.0]), np.array([200.0])), 120, 3, random, "cpu")
+assert_allclose(best.thickness_nm, [[100]] * 3, atol=8)
+print("agrees")

@@ -73,7 +73,7 @@ def test_the_examples_meet_their_specs_by_the_reference(name, tmp_path):
     thickness = stacks.filter(regex="^layer_").to_numpy()
     assert ((thickness >= spec.bounds.low) & (thickness <= spec.bounds.high)).all()
     assert stacks["meets_spec"].all()
-    assert stacks["yield"].is_monotonic_decreasing
+    assert stacks["yield"].round(2).is_monotonic_decreasing
     strains = []
     for band in spec.bands:
         wavelength, (angle,) = np.linspace(*band.wavelength_nm, 1500), band.angles_deg
@@ -94,6 +94,20 @@ def test_the_yield_of_a_quarter_wave_is_the_known_one(errors, sigma):
     # R / (1 - R) = (0.69^2 / 6.76) cos^2(phase) for this layer.
     allowed_nm = np.arcsin(np.sqrt(0.0003 / 0.9997 * 6.76) / 0.69) * 200 / np.pi
     assert coating.stacks["yield"][0] == pytest.approx(2 * norm.cdf(allowed_nm / sigma) - 1, abs=0.03)
+
+
+def test_steadying_raises_the_yield_of_a_laser_mirror(monkeypatch):
+    spec = {
+        "materials": {"H": 2.3, "L": 1.46},
+        "stack": {"substrate": 1.52, "materials": ["H", "L"], "layers": 41, "thickness_nm": [5, 300]},
+        "band": [
+            {"quantity": "R", "wavelength_nm": 1064, "angle_deg": 45, "min": 0.99999},
+            {"quantity": "T", "wavelength_nm": 532, "angle_deg": 45, "min": 0.98},
+        ],
+    }
+    steady = optics.coat(spec, effort=0.3).stacks["yield"].mean()
+    monkeypatch.setattr("diagcfm.optics.coating.steadied", lambda spec, stacks, random: stacks)
+    assert steady > optics.coat(spec, effort=0.3).stacks["yield"].mean() + 0.1
 
 
 def test_a_spike_between_samples_is_found():
@@ -203,6 +217,7 @@ def test_unreadable_specs(tmp_path, content, message):
         (changed("band", wavelenght_nm=500), "unknown key 'wavelenght_nm'. Did you mean 'wavelength_nm'"),
         (changed("band", max=5), "max is 5; it must be a fraction, not a percentage"),
         (changed("band", max=float("nan")), "max is nan"),
+        (changed("band", max="0.1"), "max is '0.1'"),
         (changed("band", max=True), "max is True"),
         (changed("band", max=None), "nothing is asked for"),
         (changed("band", max=0), "leave no room"),

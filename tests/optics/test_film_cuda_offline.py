@@ -18,7 +18,7 @@ def test_the_simulated_kernel_agrees_with_the_cpu():
     output = subprocess.check_output(
         [sys.executable, script], env=os.environ | {"NUMBA_ENABLE_CUDASIM": "1"}, text=True
     )
-    assert output.split() == ["agrees"] * 16
+    assert output.split() == ["agrees"] * 17
 
 
 @pytest.mark.parametrize("precision", ["float32", "float64"])

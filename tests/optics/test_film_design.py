@@ -59,7 +59,7 @@ def test_stacks_are_distinct_sorted_in_bounds_and_honestly_scored():
     best = optics.design(target, paper_index(12), PAPER_WAVELENGTHS, bounds_nm=bounds, n=7, effort=0.3)
     assert best.thickness_nm.shape == (7, 12)
     assert ((best.thickness_nm >= bounds[:, 0]) & (best.thickness_nm <= bounds[:, 1])).all()
-    assert pdist(best.thickness_nm).min() >= 0.02 * 130 * np.sqrt(11)
+    assert pdist(best.thickness_nm).min() >= 0.05 * 130 * np.sqrt(11)
     assert (np.diff(best.error) >= 0).all()
     found = optics.reflectance(best.thickness_nm, paper_index(12), PAPER_WAVELENGTHS)
     assert_allclose(best.error, ((found - target) ** 2).mean(axis=1), rtol=1e-9)
@@ -69,7 +69,7 @@ def test_one_layer_has_two_quarter_wave_solutions_and_n_rows_even_so():
     best = optics.design(0, [1.3], [520], substrate=1.69, bounds_nm=(10, 350), n=5)
     assert best.thickness_nm.shape == (5, 1)
     assert_allclose(np.sort(best.thickness_nm[:2, 0]), [100, 300], atol=0.01)
-    assert pdist(best.thickness_nm).min() >= 0.02 * 340
+    assert pdist(best.thickness_nm).min() >= 10
 
 
 def test_fixed_layers_leave_one_stack():

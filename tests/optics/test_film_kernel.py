@@ -283,3 +283,16 @@ def test_a_mode_hidden_behind_an_opaque_layer_gives_no_nan():
         r, t = optics.spectrum(*stack, **options)
         assert_allclose([r, t + 1], 1, atol=1e-6)
         assert np.isfinite(optics.reflectance_jacobian(*stack, **options)[1]).all()
+
+
+def test_a_cpu_with_the_narrowest_vectors_agrees():
+    code = """
+from diagcfm import optics
+from diagcfm.kernels.film_lanes import lane_count
+print(lane_count(float), *optics.reflectance_jacobian([90, 60], [1.4, 2 + 1j], range(400, 411))[1].ravel())
+"""
+    output = subprocess.check_output(
+        [sys.executable, "-c", code], env=os.environ | {"NUMBA_CPU_NAME": "generic"}
+    )
+    known = optics.reflectance_jacobian([90, 60], [1.4, 2 + 1j], range(400, 411))[1].ravel()
+    assert_allclose(np.array(output.split(), float), [4, *known], atol=1e-15, rtol=0)
