@@ -1,8 +1,7 @@
-"""How good a model is on a table, beside what needs no model: the mean label, a random row, the nearest row."""
+"""How good a model is on a table, beside the mean label, a random row and the nearest row."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,15 +11,12 @@ from diagcfm.errors import InputError
 from diagcfm.metrics import label_errors, scaled_error
 from diagcfm.results import Evaluation
 from diagcfm.screening.support import Neighbours
-from diagcfm.tables.encoders import select_columns
+from diagcfm.simulation import Simulator, simulated_labels
 
 if TYPE_CHECKING:
     from diagcfm.model import Model
 
-__all__ = ["Simulator", "evaluate"]
-
-# From a table of designs and conditions to a table of labels; a row of NaN is a failed run.
-Simulator = Callable[[pd.DataFrame], pd.DataFrame]
+__all__ = ["evaluate"]
 
 _MOST_ROWS = 20_000
 _TARGETS = 100
@@ -47,7 +43,7 @@ def evaluate(
         rows = rows.iloc[np.sort(rng.choice(len(rows), _MOST_ROWS, replace=False))]
     if seen := model.support.holds(schema.design_keys(rows)).sum():
         notes.append(
-            f"{seen:,} of the {len(rows):,} rows are of designs that the model was fitted to, which flatters it."
+            f"{seen:,} of the {len(rows):,} rows are designs of the model's own table, which flatters it."
         )
 
     predictions = model.predict(rows, confidence, device=device)
@@ -74,7 +70,7 @@ def evaluate(
         f"The round trip is that of the top design for {len(targets)} rows' labels, judged by {judge}."
     )
     notes.append(
-        f"The model accepted {result.verdicts['accepted'].sum()} of those; for the rest, its nearest design counts."
+        f"The model accepted {result.verdicts['accepted'].sum()} of those. Elsewhere its nearest design counts."
     )
 
     summary = [
@@ -144,10 +140,8 @@ def _baseline_designs(
 def _round_trip(model: Model, offered: pd.DataFrame, targets: pd.DataFrame, judge: Simulator) -> float:
     schema, top = model.schema, offered.drop_duplicates("spec")
     wanted = targets.iloc[top["spec"]].reset_index(drop=True)
-    judged = judge(top[schema.designs.names].reset_index(drop=True).join(wanted[schema.conditions.names]))
-    if not isinstance(judged, pd.DataFrame) or len(judged) != len(top):
-        raise InputError("A simulator must return a DataFrame of labels, with one row for each design.")
-    reached = pd.DataFrame(select_columns(judged, schema.labels.order)).to_numpy(float)
+    asked = top[schema.designs.names].reset_index(drop=True).join(wanted[schema.conditions.names])
+    reached = simulated_labels(judge(asked), schema.labels.order, len(asked))
     errors = scaled_error(schema.labels, reached, wanted[schema.labels.order].to_numpy(float))
     return float(pd.Series(errors).mean())  # Failed runs are left out.
 

@@ -3,6 +3,7 @@
 import time
 import warnings
 from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -14,18 +15,19 @@ from diagcfm.engine import describe_backend
 from diagcfm.engine.devices import resolve_device
 from diagcfm.engine.threads import map_tasks
 from diagcfm.errors import InputError
-from diagcfm.evaluation import Simulator, evaluate
+from diagcfm.evaluation import evaluate
 from diagcfm.files import PathLike
 from diagcfm.flow.generator import Generator
 from diagcfm.model_file import read_model, write_model
-from diagcfm.parts import Parts
 from diagcfm.results import DesignResult, Evaluation
 from diagcfm.screening.answers import answer, label_table
 from diagcfm.screening.doubt import corrected, expected_error
-from diagcfm.screening.proposals import Proposer
-from diagcfm.screening.search import Feasible, Search
-from diagcfm.screening.selection import Selector
+from diagcfm.screening.knowledge import Knowledge
+from diagcfm.screening.search import Feasible, Search, Settings
 from diagcfm.screening.spec import SpecLike, parse_specs
+from diagcfm.screening.workers import Parcel, Workers, check_executor
+from diagcfm.simulation import Runner, Simulator, confirm
+from diagcfm.summary import FitSummary
 from diagcfm.tables import TableLike, read_table
 from diagcfm.tables.encoders import select_columns
 
@@ -48,8 +50,11 @@ _DOUBT_ROUNDS = 4
 _FAR = 1e4
 
 
-class Model(Parts):
+@dataclass(frozen=True, eq=False, repr=False)
+class Model(Knowledge):
     """What `fit` and `load` return. `schema` describes its columns, and `summary` its held-out errors."""
+
+    summary: FitSummary
 
     def design(
         self,
@@ -58,36 +63,56 @@ class Model(Parts):
         candidates: int | None = None,
         confidence: float = 0.9,
         seed: int | None = None,
+        simulator: Simulator | None = None,
+        executor: Any = None,
         *,
         feasible: Feasible | None = None,
+        runs: int = 20,
+        log: PathLike | None = None,
         device: str | None = None,
     ) -> DesignResult:
         """Up to `n` distinct designs that meet the spec with at least this confidence, or why there are none.
 
         `spec` maps column names to requirements, or is a table with one spec a row. `candidates` are screened
-        for each. `feasible` takes a table of designs and conditions, and says of each row whether it is allowed.
+        for each. `feasible` takes a table of designs and conditions, and says which rows are allowed.
+
+        `simulator` is run on the finalists, at most `runs` times a spec, and they are corrected until it
+        agrees. Its runs are kept in the table `log`, and not repeated. `executor`, a `concurrent.futures`
+        executor or a Dask client, does the screening and the runs.
         """
         started, calibration = time.perf_counter(), self.surrogate.calibration
         n, seed = checked_count("n", n, 1, MAX_DESIGNS), checked_seed(seed)
-        confidence, device = calibration.check(confidence), resolve_device(device)
-        if feasible is not None and not callable(feasible):
-            raise InputError(
-                f"feasible must be a function of a table of designs, not {type(feasible).__name__}."
-            )
+        runs, confidence = checked_count("runs", runs, 1, MAX_DESIGNS), calibration.check(confidence)
+        for name, function in (("feasible", feasible), ("simulator", simulator)):
+            if function is not None and not callable(function):
+                raise InputError(
+                    f"{name} must be a function of a table of designs, not {type(function).__name__}."
+                )
+        if executor is not None:
+            check_executor(executor)
+        # Workers need not have the GPU that this machine has.
+        device = resolve_device("cpu" if executor is not None and device is None else device)
         specs = parse_specs(spec, self.schema)
         if candidates is None:
             candidates = max(min(_CANDIDATES, _SHARED_CANDIDATES // len(specs)), _FEWEST_CANDIDATES, 32 * n)
         candidates = checked_count("candidates", candidates, 1, MAX_CANDIDATES)
 
         precision = "fast" if self.summary.fast_first_pass else "float32"
-        proposer = Proposer(self.generator, self.surrogate, self.support, precision, device)
-        selector = Selector(self.schema.labels, calibration, self.support, n, confidence)
-        tables = answer(Search(self.schema, proposer, selector, candidates, seed, feasible), specs)
+        starts = max(n, runs // 2) if simulator else n  # The loop needs others to fall back on.
+        settings = Settings(starts, candidates, confidence, seed, precision, device, feasible)
+        runner = simulator and Runner(simulator, self.schema, executor, log)
+        workers = None if executor is None else Workers(executor, self._parcel)
+        tables = answer(Search(self, settings, workers), specs)
+        if runner:
+            with runner:
+                tables = confirm(self, settings, specs, tables, runner, n, runs)
         backend = (
             f"{describe_backend() if device == 'cpu' else f'triton on {device}'}; first pass {precision}"
         )
         seconds = time.perf_counter() - started
-        return DesignResult(*tables, specs, self, confidence, candidates, seed, backend, seconds)
+        return DesignResult(
+            *tables, specs, self, confidence, candidates, seed, backend, seconds, runner and runner.table
+        )
 
     def predict(self, table: RowsLike, confidence: float = 0.9, *, device: str | None = None) -> pd.DataFrame:
         """Each label, with the `_low` and `_high` of its interval for a new observation.
@@ -151,8 +176,8 @@ class Model(Parts):
         return evaluate(self, read_table(table), confidence, checked_seed(seed), simulator, device)
 
     def save(self, path: PathLike) -> None:
-        """Write the model as one safetensors file. It holds rows of the table, so share it as you would those."""
-        write_model(self, path)
+        """Write the model as one safetensors file. It holds rows of the table: share it as you would those."""
+        write_model(self, self.summary, path)
 
     @property
     def designs(self) -> list[str]:
@@ -177,6 +202,10 @@ class Model(Parts):
             for role in ("designs", "conditions", "labels")
         ]
         return pd.concat(parts, axis=1)
+
+    @cached_property
+    def _parcel(self) -> Parcel:
+        return Parcel.of(self)
 
     def __repr__(self) -> str:
         return f"{self.schema.describe().to_string(index=False)}\n\n{self.summary}"
@@ -221,7 +250,8 @@ class Model(Parts):
 
 def load(path: PathLike) -> Model:
     """Open a model that `Model.save` wrote."""
-    return Model(**vars(read_model(path)))
+    known, summary = read_model(path)
+    return Model(known.schema, known.generator, known.surrogate, known.support, summary)
 
 
 def _as_table(rows: RowsLike) -> TableLike:

@@ -15,9 +15,9 @@ from diagcfm.engine import Network
 from diagcfm.errors import InputError
 from diagcfm.files import PathLike, atomic_write, check_input
 from diagcfm.flow.generator import FLOW_STEPS, Generator
-from diagcfm.parts import Parts
 from diagcfm.screening.calibration import Calibration
 from diagcfm.screening.error_scale import ErrorScale
+from diagcfm.screening.knowledge import Knowledge
 from diagcfm.screening.support import Cloud, Support
 from diagcfm.screening.surrogate import Surrogate
 from diagcfm.summary import FitSummary
@@ -30,7 +30,7 @@ _KEY = "diagcfm"
 _CLOUDS = ("input_cloud", "condition_cloud", "label_cloud")
 
 
-def write_model(model: Parts, path: PathLike) -> None:
+def write_model(model: Knowledge, summary: FitSummary, path: PathLike) -> None:
     """Write the file whole, or leave what was there."""
     generator, surrogate, support = model.generator, model.surrogate, model.support
     arrays = {
@@ -42,7 +42,10 @@ def write_model(model: Parts, path: PathLike) -> None:
             f"error_scale.{each.name}": getattr(surrogate.error_scale, each.name)
             for each in fields(ErrorScale)
         },
-        **{f"rows.{name}": getattr(support, name) for name in ("designs", "conditions", "labels", "keys")},
+        **{
+            f"rows.{name}": getattr(support, name)
+            for name in ("designs", "conditions", "labels", "keys", "unseen_keys")
+        },
         **{f"anchors.{name}": getattr(support, name).anchors for name in _CLOUDS},
     }
     samplers = [generator.sampler] if generator.sampler else []
@@ -54,7 +57,7 @@ def write_model(model: Parts, path: PathLike) -> None:
     header = {
         "format_version": FORMAT_VERSION,
         "schema": json.loads(model.schema.to_json()),
-        "summary": asdict(model.summary),
+        "summary": asdict(summary),
         "calibration_designs": surrogate.calibration.designs,
         "radii": {name: getattr(support, name).radius for name in _CLOUDS},
     }
@@ -63,7 +66,7 @@ def write_model(model: Parts, path: PathLike) -> None:
         temporary.write_bytes(save(arrays, {_KEY: json.dumps(header)}))
 
 
-def read_model(path: PathLike) -> Parts:
+def read_model(path: PathLike) -> tuple[Knowledge, FitSummary]:
     """The model in a file, checked before any of it is used."""
     source = check_input(path)
     try:
@@ -98,7 +101,7 @@ def _digest(header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> str:
     return digest.hexdigest()
 
 
-def _assemble(header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Parts:
+def _assemble(header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> tuple[Knowledge, FitSummary]:
     schema, summary = Schema.from_json(json.dumps(header["schema"])), FitSummary(**header["summary"])
     size, given, labels = schema.designs.width, schema.conditions.width, schema.labels.width
 
@@ -148,10 +151,11 @@ def _assemble(header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Pa
         for name, width, radius in zip(_CLOUDS, (size + given, given, labels), radii, strict=True)
     ]
     rows = array("rows.designs", len(kept), size), array("rows.conditions", len(kept), given), kept
-    return Parts(
+    keys = [array(name, len(arrays[name]), dtype=np.uint64) for name in ("rows.keys", "rows.unseen_keys")]
+    known = Knowledge(
         schema,
         Generator(flows, labels, next(iter(samplers), None), summary.sampler_steps),
         Surrogate(members, error_scale, calibration),
-        Support(*rows, array("rows.keys", None, dtype=np.uint64), *clouds),
-        summary,
+        Support(*rows, *keys, *clouds),
     )
+    return known, summary

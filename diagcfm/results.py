@@ -31,7 +31,8 @@ class DesignResult:
 
     `designs` has up to `n` rows a spec, best first, and none for a spec on which the model abstains.
     `verdicts` has one row a spec. `nearest` has the closest trusted designs for each spec not accepted.
-    `candidates` were screened for each spec, on `backend`; `seconds` covers the whole call.
+    `candidates` were screened for each spec, on `backend`; `seconds` covers the whole call. With a
+    simulator, `runs` has its finished runs, as rows for `fit(runs, start=model)`.
     """
 
     designs: pd.DataFrame
@@ -44,6 +45,7 @@ class DesignResult:
     seed: int
     backend: str
     seconds: float
+    runs: pd.DataFrame | None
 
     @property
     def accepted(self) -> bool:

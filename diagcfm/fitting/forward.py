@@ -19,7 +19,7 @@ from diagcfm.screening.surrogate import Surrogate
 __all__ = ["ForwardFit"]
 
 MEMBERS = 5
-# The mildest smoothings are tried first. If the last of them is this much worse than the best, so are the rest.
+# The mildest smoothings are tried first. If the last of them is clearly worse than the best, so are the rest.
 _MILD = 3
 _CLEARLY_WORSE = 1.5
 _ENOUGH_TO_TUNE = 1500
@@ -32,12 +32,16 @@ _MOST_SPREAD = 30.0
 
 @dataclass
 class ForwardFit:
-    """The ensembles of one fit: one for each fold, and after them, if cross-fitted, one on all rows."""
+    """The ensembles of one fit: one for each fold, and after them, if cross-fitted, one on all rows.
+
+    Their members begin from those of `start`, if there are any.
+    """
 
     rows: Rows
     constant: np.ndarray
     trainer: Trainer
     seed: int
+    start: Sequence[Network] = ()
     _members: dict[tuple[Smoothing, int, int], Network] = field(default_factory=dict)
     _emphasised: np.ndarray | None = None
 
@@ -110,16 +114,18 @@ class ForwardFit:
                     else np.arange(len(rows.labels))
                 )
             batches = table_batches(rows.inputs, rows.labels, used, smoothing.jitter)
-            net = self.trainer.train(
-                smoothing.recipe, batches, np.random.default_rng([self.seed, fold, member])
+            rng, start = (
+                np.random.default_rng([self.seed, fold, member]),
+                self.start[member] if self.start else None,
             )
+            net = self.trainer.train(smoothing.recipe, batches, rng, start)
             # A constant label is predicted exactly.
             weights, biases = net.weights[-1] * ~self.constant[:, None], net.biases[-1] * ~self.constant
             self._members[key] = Network.silu([*net.weights[:-1], weights], [*net.biases[:-1], biases])
         return self._members[key]
 
     def _tuning_error(self, smoothing: Smoothing, fold: int) -> float:
-        """Labels count alike, and the worst hundredth of the rows, which may be wild, no more than the next."""
+        """Labels count alike. The worst hundredth of the rows may be wild, and count no more than the next."""
         held = self.rows.folds[fold] & self.rows.tuning
         predicted = compile_network(self._member(smoothing, fold, 0))(self.rows.inputs[held])
         squares = np.square(predicted - self.rows.labels[held])

@@ -1,4 +1,4 @@
-"""Distilling the one-step sampler, and finding the cheapest way to draw designs that is as good as the flow."""
+"""Distilling the one-step sampler, and finding the cheapest way to draw designs as well as the flow."""
 
 from dataclasses import dataclass
 
@@ -35,6 +35,7 @@ def distil(
     trainer: Trainer,
     recipe: Recipe,
     seed: int,
+    start: Network,
 ) -> Network:
     """A velocity network whose single Euler step lands where the flow's rollout does, zero block included.
 
@@ -57,7 +58,7 @@ def distil(
 
     inputs, targets = map(np.vstack, zip(*map_tasks(rollouts, range(0, count, size)), strict=True))
     batches = table_batches(inputs, targets, np.arange(count))
-    return trainer.train(recipe, batches, np.random.default_rng(seed), flow.flows[0])
+    return trainer.train(recipe, batches, np.random.default_rng(seed), start)
 
 
 @dataclass

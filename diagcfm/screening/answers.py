@@ -19,8 +19,8 @@ __all__ = ["answer", "label_table"]
 
 def answer(search: Search, asked: Sequence[Spec]) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
     """The designs, the verdicts and the nearest designs."""
-    schema = search.schema
-    specs, outside = within_data(asked, schema, search.proposer.support)
+    schema = search.known.schema
+    specs, outside = within_data(asked, schema, search.known.support)
     reasons = {place: Reason("conditions", text) for place, text in outside.items()}
     accepted = np.zeros(len(specs), bool)
     tolerances = np.empty((len(specs), len(schema.labels.order)))
@@ -32,7 +32,7 @@ def answer(search: Search, asked: Sequence[Spec]) -> tuple[pd.DataFrame, pd.Data
             if place in reasons:  # The search was for something else, the nearest thing that makes sense.
                 choices[row] = replace(choice, confidence=0 * choice.confidence)
             elif choice.accepted:
-                accepted[place], reasons[place] = True, _acceptance(choice, search.selector.n)
+                accepted[place], reasons[place] = True, _acceptance(choice, search.settings.n)
             else:
                 unexplained[place] = choice
             tolerances[place] = choice.tolerance
@@ -77,7 +77,7 @@ def _acceptance(choice: Choice, wanted: int) -> Reason:
 def _design_table(
     search: Search, space: DesignSpace, places: list[int], specs: list[Spec], choices: list[Choice]
 ) -> pd.DataFrame:
-    schema, selector = search.schema, search.selector
+    schema, calibration = search.known.schema, search.known.surrogate.calibration
     counts = [len(choice.confidence) for choice in choices]
     designs, labels, scales = (
         np.vstack([getattr(choice.judged, part) for choice in choices])
@@ -90,8 +90,8 @@ def _design_table(
             "rank": np.hstack([np.arange(1, count + 1) for count in counts]),
             **{name: decoded[name].to_numpy() for name in decoded},
             **{name: conditions[name].to_numpy().repeat(counts) for name in conditions},
-            **label_table(schema.labels, labels, selector.calibration.interval(selector.confidence) * scales),
+            **label_table(schema.labels, labels, calibration.interval(search.settings.confidence) * scales),
             "confidence": np.hstack([choice.confidence for choice in choices]),
-            "in_table": selector.support.holds(schema.design_keys(decoded)),
+            "in_table": search.known.support.holds(schema.design_keys(decoded)),
         }
     )

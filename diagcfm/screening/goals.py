@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from diagcfm.screening.calibration import Calibration
+from diagcfm.screening.knowledge import Knowledge
 from diagcfm.screening.spec import Requirement, Spec
-from diagcfm.screening.support import Support
 from diagcfm.tables import DesignSpace, Schema
 
 __all__ = ["Goals", "Objective", "condition_table"]
@@ -54,15 +53,9 @@ class Goals:
     condition_gap: np.ndarray  # (rows,): the distance to the nearest observed conditions.
 
     @classmethod
-    def encode(
-        cls,
-        specs: Sequence[Spec],
-        schema: Schema,
-        support: Support,
-        calibration: Calibration,
-        confidence: float,
-    ) -> "Goals":
+    def encode(cls, specs: Sequence[Spec], known: Knowledge, confidence: float) -> "Goals":
         """The goals of specs of one kind."""
+        schema, calibration = known.schema, known.surrogate.calibration
         free = Requirement()
         asked = [[spec.labels.get(name, free) for name in schema.labels.order] for spec in specs]
         limits = np.array([[(each.low, each.high, each.value) for each in row] for row in asked], float)
@@ -93,7 +86,7 @@ class Goals:
             needed,
             comfortable,
             conditions,
-            support.condition_cloud.distance(conditions),
+            known.support.condition_cloud.distance(conditions),
         )
 
     def __getitem__(self, rows: Any) -> "Goals":

@@ -24,11 +24,9 @@ class Reason(NamedTuple):
 
 def explain(search: Search, specs: Sequence[Spec], choices: Sequence[Choice]) -> list[Reason]:
     """The reason for each spec that `search` did not accept."""
-    probe = replace(
-        search,
-        selector=replace(search.selector, n=1),
-        candidates=min(search.candidates, _PROBE_CANDIDATES),
-        feasible=None,
+    candidates = min(search.settings.candidates, _PROBE_CANDIDATES)
+    probe = Search(
+        search.known, replace(search.settings, n=1, candidates=candidates, device="cpu", feasible=None)
     )
     pairs = dict(enumerate(zip(specs, choices, strict=True)))
     reasons = {
@@ -40,7 +38,7 @@ def explain(search: Search, specs: Sequence[Spec], choices: Sequence[Choice]) ->
     def unexplained() -> dict[int, Spec]:
         return {place: spec for place, spec in enumerate(specs) if place not in reasons}
 
-    if search.feasible:
+    if search.settings.feasible:
         for place, choice in zip(unexplained(), _choices(probe, unexplained().values()), strict=True):
             if choice.reached:
                 text = "The requirements conflict with the feasibility function: it rejects what meets them."
@@ -110,7 +108,7 @@ def _conflicts(probe: Search, specs: dict[int, Spec]) -> dict[int, list[str]]:
 
 def _out_of_reach(search: Search, spec: Spec, name: str, choice: Choice) -> str:
     clause = f"no trusted design has {({**spec.labels, **spec.designs})[name].phrase(name)}"
-    labels = search.schema.labels
+    labels = search.known.schema.labels
     if name not in spec.labels or not len(choice.confidence):
         return clause
     closest = labels.decode_values(choice.judged.labels[0].astype(float))[labels.order.index(name)]
@@ -119,10 +117,10 @@ def _out_of_reach(search: Search, spec: Spec, name: str, choice: Choice) -> str:
 
 def _too_uncertain(search: Search, spec: Spec, choice: Choice) -> Reason:
     """Some design is predicted to meet the spec, but its error bars do not fit within the limits."""
-    labels, level = search.schema.labels, search.selector.confidence
+    labels, level = search.known.schema.labels, search.settings.confidence
     asked_of = [spec.labels.get(name, Requirement()) for name in labels.order]
     limits = np.isfinite([[each.low for each in asked_of], [each.high for each in asked_of]])
-    bar = search.selector.calibration.margin(level, limits) * choice.judged.scale[0]
+    bar = search.known.surrogate.calibration.margin(level, limits) * choice.judged.scale[0]
     centre = choice.judged.labels[0].astype(float)
     lows, highs = labels.decode_values(np.stack([centre - bar, centre + bar]))
     too_fine, too_near = [], []

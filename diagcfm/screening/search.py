@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,13 +12,15 @@ import pandas as pd
 from diagcfm.engine.threads import map_tasks
 from diagcfm.errors import InputError
 from diagcfm.screening.goals import Goals, condition_table
-from diagcfm.screening.proposals import Proposer, best_of
+from diagcfm.screening.knowledge import Knowledge
+from diagcfm.screening.proposals import FirstPass, best_of
 from diagcfm.screening.refinement import Judged, Refiner
 from diagcfm.screening.selection import Choice, Selector
 from diagcfm.screening.spec import Spec
-from diagcfm.tables import DesignSpace, Schema
+from diagcfm.screening.workers import Workers
+from diagcfm.tables import DesignSpace
 
-__all__ = ["Feasible", "Search"]
+__all__ = ["Feasible", "Search", "Settings", "is_feasible"]
 
 # From a table of designs and conditions to whether each can be built.
 Feasible = Callable[[pd.DataFrame], object]
@@ -24,98 +28,129 @@ Feasible = Callable[[pd.DataFrame], object]
 _SURVIVORS_PER_FINALIST = 4
 # Finalists refined together: enough to hide Python's overhead when specs are many.
 _BLOCK_FINALISTS = 1024
+_BLOCKS_TO_SHARE = 4
+
+
+class Block(NamedTuple):
+    """Specs of one kind: their places among all the specs, their design space, and the choice for each."""
+
+    places: list[int]
+    space: DesignSpace
+    choices: list[Choice]
 
 
 @dataclass(frozen=True)
-class Search:
-    """Searches `candidates` designs for each spec."""
+class Settings:
+    """The arguments of `Model.design`, checked."""
 
-    schema: Schema
-    proposer: Proposer
-    selector: Selector
+    n: int
     candidates: int
+    confidence: float
     seed: int
-    feasible: Feasible | None = None
+    precision: str
+    device: str
+    feasible: Feasible | None
 
     @property
     def finalists(self) -> int:
         """How many designs of each spec are refined."""
-        return max(4 * self.selector.n, min(max(self.candidates // 64, 8), 256))
+        return max(4 * self.n, min(max(self.candidates // 64, 8), 256))
 
-    def run(self, specs: Sequence[Spec]) -> Iterator[tuple[list[int], DesignSpace, list[Choice]]]:
-        """Blocks of specs that share a design space: their places, the space, and the choice for each."""
+
+@dataclass(frozen=True)
+class Search:
+    """Searches with one model, here or on `workers`."""
+
+    known: Knowledge
+    settings: Settings
+    workers: Workers | None = None
+
+    def run(self, specs: Sequence[Spec]) -> Iterator[Block]:
+        """The choices for all the specs. Many specs are shared out by blocks, and few by their candidates."""
         alike: dict[object, list[int]] = {}
         for place, spec in enumerate(specs):
             alike.setdefault(Goals.kind(spec), []).append(place)
-        size = max(_BLOCK_FINALISTS // self.finalists, 1)
-        blocks = (
+        size = max(_BLOCK_FINALISTS // self.settings.finalists, 1)
+        places = [
             each[start : start + size] for each in alike.values() for start in range(0, len(each), size)
-        )
-        # A user's function need not be safe in threads.
-        return iter((map if self.feasible else map_tasks)(partial(self._block, specs), blocks))
-
-    def _block(
-        self, all_specs: Sequence[Spec], places: list[int]
-    ) -> tuple[list[int], DesignSpace, list[Choice]]:
-        specs = [all_specs[place] for place in places]
-        surrogate, support = self.proposer.surrogate, self.proposer.support
-        goals = Goals.encode(specs, self.schema, support, surrogate.calibration, self.selector.confidence)
-        allowed = self.feasible and partial(self._allowed, goals.space, condition_table(specs, self.schema))
-        refiner = Refiner(surrogate, support, allowed)
-        singles = [goals[row : row + 1] for row in range(len(specs))]
-
-        keep = _SURVIVORS_PER_FINALIST * self.finalists
-        survivors = [
-            self.proposer.survivors(
-                goal, self.candidates, keep, (self.seed, place), allowed and partial(allowed, specs=goal.spec)
-            )
-            for goal, place in zip(singles, places, strict=True)
         ]
-        owners = np.repeat(goals.spec, [len(designs) for designs in survivors])
-        judged = refiner.judge(np.vstack(survivors), goals[owners])
-        costs = self._costs(judged, goals)
-        best = np.hstack(
-            [
-                rows.start + best_of(judged.designs[rows], costs[rows], self.finalists, repeats=True)
-                for rows in _runs(owners, len(specs))
-            ]
-        )
-        finalists, owners = judged[best], owners[best]
-        refiner.refine(finalists, goals[owners])
-        each = zip(specs, singles, _runs(owners, len(specs)), strict=True)
-        return (
-            places,
-            goals.space,
-            [self.selector.choose(spec, goal, finalists[rows]) for spec, goal, rows in each],
-        )
+        blocks = ({place: specs[place] for place in each} for each in places)
+        if self.workers and len(places) >= _BLOCKS_TO_SHARE:
+            return self.workers.map(partial(_search_block, self.settings, None), blocks)
+        task = partial(_search_block, self.settings, self.workers, self.known)
+        # A user's function need not be safe in threads.
+        return map(task, blocks) if self.workers or self.settings.feasible else map_tasks(task, blocks)
 
-    def _costs(self, judged: Judged, goals: Goals) -> np.ndarray:
-        """The survivors' rankings (rows, 1 or 2). Untrusted designs come last."""
-        doubt = np.linalg.norm(judged.own_scale / self.selector.calibration.usual_scale, axis=1)
-        # Refinement removes a small miss, but not doubt.
-        costs = [judged.miss * (0.1 if goals.space.continuous.any() else 1) + doubt]
-        if goals.objective:
-            costs.append(goals.objective.value(judged.designs, judged.labels) + judged.miss)
-        places = np.stack(costs, axis=1).argsort(axis=0, kind="stable").argsort(axis=0)
-        return (places + len(places) * ~judged.trusted[:, None]).astype(float)
 
-    def _allowed(
-        self, space: DesignSpace, conditions: pd.DataFrame, designs: np.ndarray, specs: np.ndarray
-    ) -> np.ndarray:
-        assert self.feasible is not None
-        if not len(designs):
-            return np.zeros(0, bool)
-        given = conditions.iloc[np.broadcast_to(specs, len(designs))].reset_index(drop=True)
-        answer = np.asarray(self.feasible(space.decode(designs).join(given)))
-        if answer.shape != (len(designs),) or answer.dtype != bool:
-            raise InputError(
-                f"feasible must return True or False for each of the {len(designs)} rows that it is given, "
-                f"not {answer.dtype} values of shape {answer.shape}."
-            )
-        return answer
+def _search_block(
+    settings: Settings, workers: Workers | None, known: Knowledge, block: dict[int, Spec]
+) -> Block:
+    specs, calibration = list(block.values()), known.surrogate.calibration
+    goals = Goals.encode(specs, known, settings.confidence)
+    allowed = None
+    if settings.feasible:
+        allowed = partial(_allowed, settings.feasible, goals.space, condition_table(specs, known.schema))
+    refiner = Refiner(known.surrogate, known.support, allowed)
+    singles = [goals[row : row + 1] for row in range(len(specs))]
+
+    survivors = [
+        FirstPass(
+            goal,
+            settings.candidates,
+            _SURVIVORS_PER_FINALIST * settings.finalists,
+            (settings.seed, place),
+            settings.precision,
+            settings.device,
+            allowed and partial(allowed, specs=goal.spec),
+        ).survivors(known, workers)
+        for goal, place in zip(singles, block, strict=True)
+    ]
+    owners = np.repeat(goals.spec, [len(designs) for designs in survivors])
+    judged = refiner.judge(np.vstack(survivors), goals[owners])
+    costs = _costs(judged, goals, calibration.usual_scale)
+    runs = _runs(owners, len(specs))
+    best = np.hstack(
+        [rows.start + best_of(judged.designs[rows], costs[rows], settings.finalists, True) for rows in runs]
+    )
+    finalists, owners = judged[best], owners[best]
+    refiner.refine(finalists, goals[owners])
+
+    selector = Selector(known.schema.labels, calibration, known.support, settings.n, settings.confidence)
+    each = zip(specs, singles, _runs(owners, len(specs)), strict=True)
+    return Block(
+        list(block), goals.space, [selector.choose(spec, goal, finalists[rows]) for spec, goal, rows in each]
+    )
+
+
+def _costs(judged: Judged, goals: Goals, usual_scale: np.ndarray) -> np.ndarray:
+    """The survivors' places (rows, 1 or 2) in each ranking. Untrusted designs come last."""
+    doubt = np.linalg.norm(judged.own_scale / usual_scale, axis=1)
+    # Refinement removes a small miss, but not doubt.
+    costs = [judged.miss * (0.1 if goals.space.continuous.any() else 1) + doubt]
+    if goals.objective:
+        costs.append(goals.objective.value(judged.designs, judged.labels) + judged.miss)
+    places = np.stack(costs, axis=1).argsort(axis=0, kind="stable").argsort(axis=0)
+    return (places + len(places) * ~judged.trusted[:, None]).astype(float)
+
+
+def is_feasible(feasible: Feasible, table: pd.DataFrame) -> np.ndarray:
+    """The user's verdict on each row of designs and conditions."""
+    answer = np.asarray(feasible(table)) if len(table) else np.zeros(0, bool)
+    if answer.shape != (len(table),) or answer.dtype != bool:
+        raise InputError(
+            f"feasible must return True or False for each of the {len(table)} rows that it is given, "
+            f"not {answer.dtype} values of shape {answer.shape}."
+        )
+    return answer
+
+
+def _allowed(
+    feasible: Feasible, space: DesignSpace, conditions: pd.DataFrame, designs: np.ndarray, specs: np.ndarray
+) -> np.ndarray:
+    given = conditions.iloc[np.broadcast_to(specs, len(designs))].reset_index(drop=True)
+    return is_feasible(feasible, space.decode(designs).join(given))
 
 
 def _runs(owners: np.ndarray, count: int) -> list[slice]:
     """The rows of each owner from 0 to `count` - 1, given in order."""
-    edges = np.searchsorted(owners, np.arange(count + 1)).tolist()
-    return [slice(edges[owner], edges[owner + 1]) for owner in range(count)]
+    return [slice(*ends) for ends in pairwise(np.searchsorted(owners, np.arange(count + 1)).tolist())]

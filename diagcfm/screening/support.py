@@ -84,12 +84,16 @@ class Cloud:
 
 @dataclass(frozen=True, eq=False)
 class Support:
-    """Encoded rows of the table in random order, their clouds, and the sorted keys of all its designs."""
+    """Encoded rows of the table in random order, their clouds, and the sorted keys of all its designs.
+
+    `unseen_keys` are of the designs that no network was trained on.
+    """
 
     designs: np.ndarray
     conditions: np.ndarray
     labels: np.ndarray
     keys: np.ndarray
+    unseen_keys: np.ndarray
     input_cloud: Cloud
     condition_cloud: Cloud
     label_cloud: Cloud
@@ -101,6 +105,7 @@ class Support:
         conditions: np.ndarray,
         labels: np.ndarray,
         keys: np.ndarray,
+        unseen_keys: np.ndarray,
         probes: np.ndarray,
     ) -> "Support":
         """The support of shuffled rows. `probes` masks some whose designs occur in no other row."""
@@ -109,6 +114,7 @@ class Support:
             conditions,
             labels,
             np.unique(keys),
+            np.unique(unseen_keys),
             Cloud.fit(np.hstack([designs, conditions]), probes, share=0.95, fringe=1.5),
             Cloud.fit(conditions, probes, share=0.99, fringe=10.0, least=_CONDITION_REACH),
             Cloud.fit(labels, probes, share=0.99, fringe=4.0),
@@ -122,4 +128,4 @@ class Support:
 
     def holds(self, keys: np.ndarray) -> np.ndarray:
         """Whether each key is that of a design in the table."""
-        return self.keys[np.searchsorted(self.keys, keys).clip(max=len(self.keys) - 1)] == keys
+        return np.searchsorted(self.keys, keys, "right") > np.searchsorted(self.keys, keys)

@@ -1,0 +1,161 @@
+"""Simulator runs, each on its own and each kept on disk as soon as it is done."""
+
+import os
+import tempfile
+import time
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from types import TracebackType
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from diagcfm.errors import InputError
+from diagcfm.files import PathLike, check_outputs
+from diagcfm.screening.workers import as_completed, submit
+from diagcfm.tables import Schema, check_table_format, read_table, write_table
+from diagcfm.tables.encoders import select_columns
+
+__all__ = ["Runner", "Simulator", "simulated_labels"]
+
+# From a table of designs and conditions to a table of labels; a row of NaN is a failed run.
+Simulator = Callable[[pd.DataFrame], pd.DataFrame]
+
+# Runs much quicker than rewriting the log are saved a few at a time, so that saving stays a small share.
+_WORK_PER_SAVE = 5
+
+
+def simulated_labels(answer: object, names: Sequence[str], rows: int) -> np.ndarray:
+    """The labels (rows, L) in a simulator's answer."""
+    if not isinstance(answer, pd.DataFrame) or len(answer) != rows:
+        raise InputError("A simulator must return a DataFrame of labels, with one row for each design.")
+    try:
+        return pd.DataFrame(select_columns(answer, names)).to_numpy(float, na_value=np.nan)
+    except (ValueError, TypeError) as error:
+        raise InputError(f"The simulator's answer cannot be used: {error}") from error
+
+
+class Runner:
+    """Runs a simulator on one row at a time, so that a failure costs only that row.
+
+    Finished runs go to the table `log`, whose earlier rows are reused. Without one they go to a temporary
+    file, which is removed only if all ends well.
+    """
+
+    def __init__(self, simulator: Simulator, schema: Schema, executor: Any, log: PathLike | None) -> None:
+        self._simulator, self._schema, self._executor = simulator, schema, executor
+        self._log = None if log is None else Path(log).expanduser()
+        self._temporary = log is None
+        self._earlier, self._known = pd.DataFrame(), {}
+        if self._log is not None:
+            check_table_format(self._log)
+            check_outputs(self._log)
+            if self._log.exists() and self._log.stat().st_size:
+                self._earlier = read_table(self._log)
+                rows, _ = schema.complete_rows(self._earlier)
+                self._known = dict(
+                    zip(self._keys(rows), rows[schema.labels.order].to_numpy(float), strict=True)
+                )
+        self._used: dict[bytes, dict[str, Any]] = {}
+        self._new: list[dict[str, Any]] = []
+        self._saved, self._next_save = 0, 0.0
+        self.failures: list[str] = []
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """The finished runs that were asked for, in a fixed order."""
+        return pd.DataFrame(list(self._used.values()), columns=list(self._schema.columns))
+
+    def run(self, rows: pd.DataFrame) -> np.ndarray:
+        """The labels (rows, L) of these designs and conditions, in coordinate order; NaN where a run failed."""
+        keys, records, names = self._keys(rows), rows.to_dict("records"), self._schema.labels.order
+        wanted = {key: place for place, key in enumerate(keys) if key not in self._known}
+        for place, answer in self._answers(
+            {place: rows.iloc[[place]].reset_index(drop=True) for place in wanted.values()}
+        ):
+            labels = (
+                np.full(len(names), np.nan)
+                if isinstance(answer, str)
+                else simulated_labels(answer, names, 1)[0]
+            )
+            if not np.isfinite(labels).all():
+                self.failures.append(answer if isinstance(answer, str) else "it returned NaN")
+                continue
+            self._known[keys[place]] = labels
+            self._new.append(records[place] | dict(zip(names, labels, strict=True)))
+            if time.monotonic() >= self._next_save:
+                self._save()
+        for key, record in zip(keys, records, strict=True):
+            if key in self._known:
+                self._used[key] = record | dict(zip(names, self._known[key], strict=True))
+        return np.array([self._known.get(key, np.full(len(names), np.nan)) for key in keys])
+
+    def __enter__(self) -> "Runner":
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        if error is None and self._temporary:
+            if self._log is not None:
+                self._log.unlink(missing_ok=True)
+        else:
+            self._save()
+        if error is not None and self._new:
+            error.add_note(
+                f"The finished simulator runs are in {self._log}. Give it as the log to reuse them."
+            )
+        if error is None and self.failures:
+            warnings.warn(
+                f"{len(self.failures)} simulator runs failed. The first: {self.failures[0]}", stacklevel=3
+            )
+
+    def _answers(self, jobs: dict[int, pd.DataFrame]) -> Iterator[tuple[int, object]]:
+        if self._executor is None:
+            yield from ((place, _attempt(self._simulator, row)) for place, row in jobs.items())
+            return
+        pending = {
+            submit(self._executor, _attempt, self._simulator, row): place for place, row in jobs.items()
+        }
+        try:
+            for future in as_completed(self._executor, pending):
+                # An error here is the worker's death, or a simulator that cannot be sent to it.
+                yield pending[future], _attempt(lambda done: done.result(), future)
+        finally:
+            for future in pending:
+                future.cancel()
+
+    def _keys(self, rows: pd.DataFrame) -> list[bytes]:
+        """Float32 coordinates, so that a row is still recognised after a spreadsheet has rounded it."""
+        parts = [self._schema.designs.encode(rows), self._schema.conditions.encode(rows)]
+        constants = [
+            name
+            for name, column in self._schema.conditions.columns.items()
+            if column.numeric and not column.width
+        ]
+        return [
+            row.tobytes() for row in np.hstack([*parts, rows[constants].to_numpy(float)], dtype=np.float32)
+        ]
+
+    def _save(self) -> None:
+        if len(self._new) == self._saved:
+            return
+        started = time.monotonic()
+        if self._log is None:
+            handle, name = tempfile.mkstemp(prefix="diagcfm-runs-", suffix=".csv")
+            os.close(handle)
+            self._log = Path(name)
+        new = pd.DataFrame(self._new, columns=list(self._schema.columns))
+        write_table(
+            pd.concat([self._earlier, new], ignore_index=True) if len(self._earlier) else new, self._log
+        )
+        self._saved = len(self._new)
+        self._next_save = time.monotonic() + _WORK_PER_SAVE * (time.monotonic() - started)
+
+
+def _attempt(function: Callable[[Any], object], argument: Any) -> object:
+    """The function's result, or the text of its error."""
+    try:
+        return function(argument)
+    except (Exception, SystemExit) as error:
+        return f"{type(error).__name__}: {error}"
