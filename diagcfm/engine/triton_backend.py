@@ -16,7 +16,7 @@ from diagcfm.kernels.triton_launching import INTERPRETED
 __all__ = ["Ensemble", "Flow", "FlowEnsemble", "Mlp", "select_device"]
 
 # How many float16 numbers stand for each operand.
-PARTS = {"float32": 2, "fast": 1}
+PARTS = {"float32": 2, "fast": 1, "fast16": 1}
 
 
 def select_device(given: torch.device | None) -> torch.device:

@@ -12,7 +12,7 @@ import diagcfm
 pytest.importorskip("triton")
 from diagcfm.kernels.mlp_rollouts import Gpu, form_teams
 
-from diagcfm.engine import triton_backend
+from diagcfm.engine import compiled, triton_backend
 
 
 def test_teams_always_fit_on_the_gpu_at_once():
@@ -58,3 +58,7 @@ except diagcfm.InputError as error:
     value, message = subprocess.check_output([sys.executable, "-c", script], text=True).splitlines()
     assert value == "6.0"
     assert "import of triton" in message
+
+
+def test_every_precision_is_served():
+    assert set(triton_backend.PARTS) == set(compiled.PRECISIONS)
