@@ -18,6 +18,8 @@ from xml.etree import ElementTree
 ROOT = Path(__file__).resolve().parents[1]
 TESTS = ROOT / "tests" / "gpu"
 BENCHMARKS = sorted(ROOT.glob("bench/test_*_gpu.py"))
+# Compiling takes most of these benchmarks' time. A first, untimed pass shares it among the cores.
+REHEARSED = [ROOT / "bench" / f"test_{name}_gpu.py" for name in ("film", "networks")]
 SIMULATORS = ("TRITON_INTERPRET", "NUMBA_ENABLE_CUDASIM")
 # Each worker holds PyTorch, a CUDA context and a benchmark's arrays.
 GPU_BYTES_PER_WORKER = 4 * 2**30
@@ -44,8 +46,7 @@ def main() -> int:
 
         kernels = {"film", *map(repr, kernels_for(10 * gpu.major + gpu.minor))}
         workers = min(os.cpu_count() or 1, gpu.total_memory // GPU_BYTES_PER_WORKER)
-        # Compiling takes most of the time. A first pass over the benchmarks shares it among the cores.
-        rehearsal = [*BENCHMARKS, f"-n{workers}", "--dist=worksteal", "--benchmark-disable"]
+        rehearsal = [*REHEARSED, f"-n{workers}", "--dist=worksteal", "--benchmark-disable"]
         problems = pytest(folder, "tests", TESTS, *(rehearsal if importlib.util.find_spec("xdist") else []))
         print(f"Tested after {time.monotonic() - started:.0f} s.", flush=True)
         problems += [
