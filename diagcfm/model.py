@@ -1,11 +1,12 @@
 """A fitted model, in the user's units and column names."""
 
+import os
 import time
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -16,20 +17,25 @@ from diagcfm.engine.devices import resolve_device
 from diagcfm.engine.threads import map_tasks
 from diagcfm.errors import InputError
 from diagcfm.evaluation import evaluate
-from diagcfm.files import PathLike
+from diagcfm.files import PathLike, check_outputs
 from diagcfm.flow.generator import Generator
 from diagcfm.model_file import read_model, write_model
 from diagcfm.results import DesignResult, Evaluation
 from diagcfm.screening.answers import answer, label_table
 from diagcfm.screening.doubt import corrected, expected_error
+from diagcfm.screening.goals import FAR
 from diagcfm.screening.knowledge import Knowledge
 from diagcfm.screening.search import Feasible, Search, Settings
 from diagcfm.screening.spec import SpecLike, parse_specs
 from diagcfm.screening.workers import Parcel, Workers, check_executor
 from diagcfm.simulation import Runner, Simulator, confirm
+from diagcfm.streaming import write_predictions
 from diagcfm.summary import FitSummary
-from diagcfm.tables import TableLike, read_table
+from diagcfm.tables import TableLike, read_parts, read_table
 from diagcfm.tables.encoders import select_columns
+
+if TYPE_CHECKING:
+    from diagcfm.maps.fitted import ModelMap
 
 __all__ = ["Model", "load"]
 
@@ -46,8 +52,6 @@ _CPU_ROWS = 16_384
 _GPU_ROWS = 1 << 20
 _KNOWN_ROWS = 5000
 _DOUBT_ROUNDS = 4
-# Inputs further out than this are equally unknown, and the networks' sums still fit in float32.
-_FAR = 1e4
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -133,6 +137,24 @@ class Model(Knowledge):
         size = _CPU_ROWS if device == "cpu" else _GPU_ROWS
         return _aligned(pd.concat(map_tasks(predicted, range(0, len(rows) or 1, size))), frame)
 
+    def predict_file(
+        self,
+        table: TableLike,
+        output: PathLike,
+        confidence: float = 0.9,
+        *,
+        device: str | None = None,
+        **reading: Any,
+    ) -> int:
+        """Write each row of `table` with its predictions, and return the number of rows.
+
+        Delimited text and Parquet may be larger than memory. `reading` takes the options of `read_table`.
+        """
+        check_outputs(output, inputs=[table] if isinstance(table, str | os.PathLike) else [])
+        confidence, device = self.surrogate.calibration.check(confidence), resolve_device(device)
+        predict = partial(self.predict, confidence=confidence, device=device)
+        return write_predictions(read_parts(table, **reading), output, self.schema, predict)
+
     def sample(self, targets: RowsLike, seed: int | None = None, *, steps: int | None = None) -> pd.DataFrame:
         """One unscreened, unrefined design for each row of labels and conditions, with its `zero_deviation`.
 
@@ -174,6 +196,25 @@ class Model(Knowledge):
         `simulator` judges the round trip. Without one the forward ensemble does, and it flatters itself.
         """
         return evaluate(self, read_table(table), confidence, checked_seed(seed), simulator, device)
+
+    def forward_map(self, fixed: Mapping[str, Any] | None = None) -> "ModelMap":
+        """The labels as a fast, differentiable function of the design variables, for any optimizer.
+
+        `fixed` gives the conditions, pins every categorical variable, and may pin or narrow any other.
+        """
+        from diagcfm.maps.fitted import ModelMap
+
+        return ModelMap(self, fixed)
+
+    def export_onnx(self, path: PathLike, *, precision: str = "float32", std: bool = True) -> None:
+        """Write the forward ensemble as an ONNX model in the user's units, in "float32" or "float64".
+
+        Its input `x` has a column for each design variable and condition that varies; the file's metadata
+        names them. Its outputs are `labels` and, unless left out for speed, the `std` of `forward_map`.
+        """
+        from diagcfm.maps.onnx_export import export_onnx
+
+        export_onnx(self, path, precision, std)
 
     def save(self, path: PathLike) -> None:
         """Write the model as one safetensors file. It holds rows of the table: share it as you would those."""
@@ -221,9 +262,7 @@ class Model(Knowledge):
         return frame, rows
 
     def _encoded(self, rows: pd.DataFrame, *roles: str) -> list[np.ndarray]:
-        return [
-            getattr(self.schema, role).encode(rows).clip(-_FAR, _FAR).astype(np.float32) for role in roles
-        ]
+        return [getattr(self.schema, role).encode(rows).clip(-FAR, FAR).astype(np.float32) for role in roles]
 
     def _sampled(
         self, targets: RowsLike, seed: int | None, generator: Generator, scored: bool

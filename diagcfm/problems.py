@@ -7,6 +7,9 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from diagcfm.errors import InputError
+from diagcfm.maps.formula import FormulaMap
+
 __all__ = ["PROBLEMS", "Problem", "dtlz2"]
 
 
@@ -20,6 +23,7 @@ class Problem:
     size: int
     function: Callable[[np.ndarray], np.ndarray]
     draw: Callable[[np.random.Generator, tuple[int, int]], np.ndarray] = np.random.Generator.random
+    jacobian: Callable[[np.ndarray], np.ndarray] | None = None
 
     @property
     def designs(self) -> list[str]:
@@ -39,6 +43,12 @@ class Problem:
         frame = pd.DataFrame(designs, columns=self.designs)
         return frame.join(self(frame))
 
+    def forward_map(self) -> FormulaMap:
+        """The exact counterpart of `Model.forward_map`."""
+        if self.jacobian is None:
+            raise InputError("This problem has no Jacobian, and so no forward map. DTLZ2 has one.")
+        return FormulaMap(self.designs, self.labels, self.function, self.jacobian)
+
 
 def _numbered(prefix: str, count: int) -> list[str]:
     return [f"{prefix}{number + 1}" for number in range(count)]
@@ -46,8 +56,8 @@ def _numbered(prefix: str, count: int) -> list[str]:
 
 def dtlz2(size: int = 12, objectives: int = 3) -> Problem:
     """DTLZ2 (Deb et al., 2005), with designs drawn so that its distance function is uniform on [0, 2]."""
-    angles = objectives - 1
-    return Problem(size, partial(_dtlz2, angles=angles), partial(_stratified, angles=angles))
+    parts = (partial(each, angles=objectives - 1) for each in (_dtlz2, _stratified, _dtlz2_jacobian))
+    return Problem(size, *parts)
 
 
 def _dtlz2(x: np.ndarray, angles: int) -> np.ndarray:
@@ -56,6 +66,15 @@ def _dtlz2(x: np.ndarray, angles: int) -> np.ndarray:
     cosines = np.pad(np.cos(angle).cumprod(axis=1), ((0, 0), (1, 0)), constant_values=1)
     sines = np.pad(np.sin(angle), ((0, 0), (0, 1)), constant_values=1)
     return radius * (cosines * sines)[:, ::-1]
+
+
+def _dtlz2_jacobian(x: np.ndarray, angles: int) -> np.ndarray:
+    """An angle enters each label through at most one sine or cosine, whose slope is a quarter turn on."""
+    turns = np.r_[np.eye(angles, x.shape[1]), -np.eye(angles, x.shape[1])]
+    turned = _dtlz2((x[:, None] + turns).reshape(-1, x.shape[1]), angles).reshape(-1, 2, angles, angles + 1)
+    by_angle = np.pi / 4 * (turned[:, 0] - turned[:, 1])
+    by_distance = 2 * (x[:, angles:, None] - 0.5) * _dtlz2(x[:, :angles], angles)[:, None]
+    return np.concat([by_angle, by_distance], axis=1).mT
 
 
 def _stratified(rng: np.random.Generator, shape: tuple[int, int], angles: int) -> np.ndarray:

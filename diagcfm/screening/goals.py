@@ -11,14 +11,14 @@ from diagcfm.screening.knowledge import Knowledge
 from diagcfm.screening.spec import Requirement, Spec
 from diagcfm.tables import DesignSpace, Schema
 
-__all__ = ["Goals", "Objective", "condition_table"]
+__all__ = ["FAR", "Goals", "Objective", "condition_table"]
 
 # With nothing to optimise, designs are moved this far inside their limits if they can be.
 _COMFORTABLE_CONFIDENCE = 0.995
 # Aim a little further in than is needed, so that a step which falls short still arrives.
 _OVERSHOOT = 1.1
 # Coordinates beyond this are equally out of reach, and their squares still fit in float32.
-_FAR = 1e6
+FAR = 1e4
 
 
 @dataclass(frozen=True)
@@ -60,14 +60,14 @@ class Goals:
         asked = [[spec.labels.get(name, free) for name in schema.labels.order] for spec in specs]
         limits = np.array([[(each.low, each.high, each.value) for each in row] for row in asked], float)
         encoded = schema.labels.encode_values(np.moveaxis(limits, 2, 0))
-        low, high, centre = np.where(np.isinf(np.moveaxis(limits, 2, 0)), encoded, encoded.clip(-_FAR, _FAR))
+        low, high, centre = np.where(np.isinf(np.moveaxis(limits, 2, 0)), encoded, encoded.clip(-FAR, FAR))
         sides = np.isfinite(np.stack([low, high], axis=1))
         needed, comfortable = (
             np.array([[calibration.margin(level, each)] for each in sides])
             for level in (confidence, max(confidence, _COMFORTABLE_CONFIDENCE))
         )
         conditions = (
-            schema.conditions.encode(condition_table(specs, schema)).clip(-_FAR, _FAR).astype(np.float32)
+            schema.conditions.encode(condition_table(specs, schema)).clip(-FAR, FAR).astype(np.float32)
         )
         space = schema.designs.space(specs[0].designs)
         objective, matters = _objective(specs[0], schema, space), sides[0].any(axis=0)

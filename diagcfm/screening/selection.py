@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from diagcfm.screening.calibration import Calibration
-from diagcfm.screening.goals import Goals
+from diagcfm.screening.goals import FAR, Goals
 from diagcfm.screening.refinement import Judged
 from diagcfm.screening.spec import Spec
 from diagcfm.screening.support import Support
@@ -15,7 +15,7 @@ __all__ = ["Choice", "Selector"]
 
 # Designs closer than this, in standard deviations, are the same design.
 _DISTINCT = 1e-2
-# A bare value's tolerance is widened by the first factor for variety, and up to the second to get n designs.
+# A bare value's tolerance is widened by the first factor for variety, and up to the second for n designs.
 _WIDER_FOR_VARIETY = 1.2
 _WIDER_FOR_NUMBER = 2.0
 # Refinement stops about this many error scales short, so a finer tolerance is not out of reach.
@@ -47,7 +47,7 @@ class Selector:
         """The choice for one spec, whose goal has a single row."""
         judged = finalists[finalists.trusted]
         # Until the tolerance is known, a bare value is met or missed outright.
-        close = (np.abs(judged.labels - goal.centre) <= self._reach(goal) * judged.scale) | ~goal.bare
+        close = self._close(goal, judged)
         room = np.where(
             goal.bare, np.where(close, goal.needed * judged.scale, -np.inf), goal.room(judged.labels)
         )
@@ -59,7 +59,9 @@ class Selector:
             )
             viable = self._confidence(room, judged) >= self.confidence
             tolerance = np.where(goal.bare[0], self._tolerance(values, goal, judged[viable]), np.nan)
-            low, high = self.labels.encode_values(np.stack([values - tolerance, values + tolerance]))
+            low, high = self.labels.encode_values(np.stack([values - tolerance, values + tolerance])).clip(
+                -FAR, FAR
+            )
             goal = replace(
                 goal, low=np.where(goal.bare, low, goal.low), high=np.where(goal.bare, high, goal.high)
             )
@@ -76,20 +78,24 @@ class Selector:
             order = vouched[np.lexsort((error[vouched], -confidence[vouched]))]
         else:
             outside = np.linalg.norm(goal.room(judged.labels).clip(max=0), axis=(0, 2))
-            order = np.lexsort((error, outside, -confidence))[: 3 * self.n]
+            order = np.lexsort((error, outside, -confidence))
         # Under an objective, variety is paid for in the objective, so less of it is asked.
         widest = self.support.input_cloud.radius / 4 if goal.objective or not accepted else np.inf
         chosen = order[_varied(judged.designs[order], self.n, widest)]
         return Choice(accepted, judged[chosen], confidence[chosen], tolerance, bool(reached.any()))
 
-    def _reach(self, goal: Goals) -> np.ndarray:
-        """How many error scales a prediction may be from a bare value.
+    def _close(self, goal: Goals, judged: Judged) -> np.ndarray:
+        """Whether each predicted label is within the model's usual error of its bare value, if it has one.
 
-        A value that the table holds may be a row's rare error, so it gets the benefit of the doubt.
+        Values that a row of the table has may be that row's rare error, and get the benefit of the doubt.
         """
-        low, high = self.support.label_range
-        observed = (goal.centre >= low - 1e-5) & (goal.centre <= high + 1e-5)
-        return np.where(observed, goal.comfortable, goal.needed)
+        bare, usual = goal.bare[0], goal.needed * self.calibration.least_chosen_scale
+        miss = np.where(bare, np.abs(judged.labels - goal.centre), 0)
+        if not (miss <= usual).all(axis=1).any():
+            gaps = np.abs(self.support.labels[:, bare] - goal.centre[:, bare])
+            if (gaps <= usual[:, bare] + 1e-5).all(axis=1).any():
+                return miss <= goal.comfortable * judged.scale
+        return miss <= usual
 
     def _confidence(self, room: np.ndarray, judged: Judged) -> np.ndarray:
         # The factor keeps a design that has exactly the room needed from losing it to rounding.

@@ -1,18 +1,20 @@
 """Tasks on a user's executor or Dask client, whose workers keep the model once they have it."""
 
 import hashlib
+import itertools
+import os
 import pickle
+import queue
+import socket
 import sys
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent import futures
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from diagcfm.errors import InputError
 from diagcfm.screening.knowledge import Knowledge
 
-__all__ = ["Parcel", "Workers", "as_completed", "check_executor", "submit"]
+__all__ = ["Parcel", "Tasks", "Workers", "check_executor"]
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -31,14 +33,34 @@ def check_executor(executor: Any) -> None:
         )
 
 
-def submit(executor: Any, function: Callable[..., Any], *arguments: Any) -> Any:
-    """A future of the call. Dask is told not to reuse the result of an equal one."""
-    return executor.submit(function, *arguments, **({"pure": False} if _is_dask(executor) else {}))
+class Tasks:
+    """Calls in flight on an executor, each with a tag. Leaving the `with` block cancels what is left."""
 
+    def __init__(self, executor: Any) -> None:
+        self._executor = executor
+        self._pending: dict[object, Any] = {}
+        self._finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
 
-def as_completed(executor: Any, pending: Iterable[Any]) -> Iterator[Any]:
-    """The executor's futures, as they finish."""
-    return iter((sys.modules["distributed"] if _is_dask(executor) else futures).as_completed(list(pending)))
+    def __len__(self) -> int:
+        return len(self._pending)
+
+    def submit(self, tag: object, function: Callable[..., Any], *arguments: Any) -> None:
+        # Dask would otherwise reuse the result of an equal call.
+        options = {"pure": False} if _is_dask(self._executor) else {}
+        self._pending[tag] = self._executor.submit(function, *arguments, **options)
+        self._pending[tag].add_done_callback(lambda _: self._finished.put(tag))
+
+    def finished(self) -> tuple[Any, Any]:
+        """The tag and the future of the next call to end."""
+        tag = self._finished.get()
+        return tag, self._pending.pop(tag)
+
+    def __enter__(self) -> "Tasks":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        for future in self._pending.values():
+            future.cancel()
 
 
 def _is_dask(executor: Any) -> bool:
@@ -71,44 +93,53 @@ class Workers:
     def map(self, function: Callable[[Knowledge, Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """The results, in order.
 
-        Other executors cannot address a worker. There a task carries the model only after one has come back
-        from a worker that lacked it, and the tasks in flight double each time that none has.
+        Other executors cannot address a worker. There a task carries the model only after a worker has said
+        that it lacks it, and the tasks in flight grow in number as they succeed.
         """
-        pending: deque[tuple[Item, Any]] = deque()
+        waiting, clock = enumerate(items), itertools.count()
         window = _MOST_IN_FLIGHT if self._carried else 1
+        held: dict[int, Item] = {}
+        ready: dict[int, Result] = {}
+        supplied: dict[_Lacking, int] = {}
 
-        def send(item: Item, contents: Any) -> Any:
-            return submit(self._executor, _run, self._parcel.token, contents, function, item)
+        def send(place: int, contents: Any) -> int:
+            now = next(clock)
+            tasks.submit((place, now), _run, self._parcel.token, contents, function, held[place])
+            return now
 
-        def oldest() -> Result:
-            nonlocal window
-            item, future = pending.popleft()
-            if found := future.result():
+        with Tasks(self._executor) as tasks:
+            for turn in itertools.count():
+                for place, item in itertools.islice(waiting, window - len(held)):
+                    held[place] = item
+                    send(place, self._carried)
+                if not held:
+                    return
+                while turn not in ready:
+                    (place, sent), future = tasks.finished()
+                    if not isinstance(answer := future.result(), _Lacking):
+                        ready[place] = answer
+                    elif sent > supplied.get(answer, -1):
+                        supplied[answer] = send(place, self._parcel.contents)
+                    else:
+                        send(place, None)
+                del held[turn]
                 window = min(window + 1, _MOST_IN_FLIGHT)
-                return found[0]
-            return send(item, self._parcel.contents).result()[0]
-
-        try:
-            for item in items:
-                pending.append((item, send(item, self._carried)))
-                if len(pending) >= window:
-                    yield oldest()
-            while pending:
-                yield oldest()
-        finally:
-            for _, future in pending:
-                future.cancel()
+                yield ready.pop(turn)
 
 
-def _run(
-    token: str, contents: bytes | None, function: Callable[[Knowledge, Item], Result], item: Item
-) -> list[Result]:
-    """The result in a list, which is empty if this worker lacks the model."""
+class _Lacking(NamedTuple):
+    """The answer of a worker that does not have the model."""
+
+    host: str
+    process: int
+
+
+def _run(token: str, contents: bytes | None, function: Callable[[Knowledge, Any], Any], item: object) -> Any:
     known = _received.get(token)
     if known is None:
         if contents is None:
-            return []
+            return _Lacking(socket.gethostname(), os.getpid())
         known = _received[token] = pickle.loads(contents)
         for old in list(_received)[:-_MODELS_KEPT]:
             _received.pop(old, None)
-    return [function(known, item)]
+    return function(known, item)

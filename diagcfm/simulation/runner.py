@@ -14,7 +14,7 @@ import pandas as pd
 
 from diagcfm.errors import InputError
 from diagcfm.files import PathLike, check_outputs
-from diagcfm.screening.workers import as_completed, submit
+from diagcfm.screening.workers import Tasks
 from diagcfm.tables import Schema, check_table_format, read_table, write_table
 from diagcfm.tables.encoders import select_columns
 
@@ -114,16 +114,13 @@ class Runner:
         if self._executor is None:
             yield from ((place, _attempt(self._simulator, row)) for place, row in jobs.items())
             return
-        pending = {
-            submit(self._executor, _attempt, self._simulator, row): place for place, row in jobs.items()
-        }
-        try:
-            for future in as_completed(self._executor, pending):
+        with Tasks(self._executor) as tasks:
+            for place, row in jobs.items():
+                tasks.submit(place, _attempt, self._simulator, row)
+            while tasks:
+                place, future = tasks.finished()
                 # An error here is the worker's death, or a simulator that cannot be sent to it.
-                yield pending[future], _attempt(lambda done: done.result(), future)
-        finally:
-            for future in pending:
-                future.cancel()
+                yield place, _attempt(lambda done: done.result(), future)
 
     def _keys(self, rows: pd.DataFrame) -> list[bytes]:
         """Float32 coordinates, so that a row is still recognised after a spreadsheet has rounded it."""

@@ -1,0 +1,113 @@
+"""A simulator in the loop."""
+
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pytest
+from beam import simulate
+
+import diagcfm
+
+SPEC = {"y1": "0.6+-0.001", "y2": "0.8+-0.001", "y3": "<=0.7"}
+
+
+@pytest.fixture(scope="module")
+def rough(problem):
+    return diagcfm.fit(problem.table(120), problem.labels, effort=0.3, progress=False)
+
+
+class Counted:
+    def __init__(self, function, trouble=None):
+        self.function, self.trouble, self.calls = function, trouble or {}, 0
+
+    def __call__(self, rows):
+        self.calls += 1
+        if isinstance(trouble := self.trouble.get(self.calls, 0), BaseException):
+            raise trouble
+        return self.function(rows) + trouble
+
+
+def test_the_loop_meets_a_tolerance_that_the_model_cannot(rough, problem):
+    assert rough.design(SPEC, seed=0).verdicts["cause"][0] == "tolerance"
+    simulator = Counted(problem)
+    result = rough.design(SPEC, n=3, seed=0, simulator=simulator)
+    designs, reached = result.designs, problem(result.designs)
+    assert designs["simulated"].tolist() == [True] * 3
+    assert ((reached[["y1", "y2"]] - [0.6, 0.8]).abs() <= 0.001).all(axis=None)
+    pd.testing.assert_frame_equal(designs[problem.labels], reached)
+    assert simulator.calls == result.verdicts["runs"][0] == len(result.runs) <= 20
+    assert (
+        diagcfm.fit(result.runs, start=rough, effort=0.05, progress=False).summary.rows
+        == 120 + simulator.calls
+    )
+
+
+def test_a_simulator_that_disagrees_with_the_table_is_believed(beam_model):
+    def softer(rows):
+        return simulate(rows) * [1.3, 1.0]
+
+    specs = [{"deflection": "0.004+-1%", "mass": "min", "load": load} for load in (200, 400)]
+    designs = beam_model.design(specs, n=8, seed=0, simulator=softer).designs
+    assert set(designs["spec"]) == {0, 1}
+    assert designs["simulated"].all()
+    assert softer(designs)["deflection"].between(0.00396, 0.00404).all()
+
+
+def test_designs_beyond_the_budget_are_marked_as_predicted(model, problem):
+    designs = model.design({"y1": "<=0.5"}, seed=0, simulator=problem, runs=4).designs
+    assert designs["simulated"].tolist() == [True] * 4 + [False] * 6
+
+
+def test_the_budget_holds_and_a_miss_is_an_abstention(model, problem):
+    simulator = Counted(lambda rows: 0 * problem(rows) + 2)
+    result = model.design(SPEC | {"y1": "0.6+-0.1", "y2": 0.8}, seed=0, simulator=simulator, runs=7)
+    assert (result.accepted, simulator.calls) == (False, 7)
+    assert result.verdicts["reason"][0] == "No design met the spec in 7 simulator runs."
+    assert (result.nearest.query("simulated")["y1"] == 2).all()
+
+
+def test_a_run_that_fails_costs_only_that_run(rough, problem):
+    simulator = Counted(problem, {1: RuntimeError("no mesh"), 3: np.nan})
+    with pytest.warns(UserWarning, match="2 simulator runs failed. The first: RuntimeError: no mesh"):
+        result = rough.design(SPEC, n=2, seed=0, simulator=simulator)
+    assert len(result.designs) == 2
+    assert len(result.runs) == simulator.calls - 2
+
+
+def test_finished_runs_survive_an_interruption_and_are_not_repeated(rough, problem, tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    whole = rough.design(SPEC, n=3, seed=0, simulator=problem)
+    assert not list(tmp_path.iterdir())
+    with pytest.raises(KeyboardInterrupt) as interruption:
+        rough.design(SPEC, n=3, seed=0, simulator=Counted(problem, {5: KeyboardInterrupt()}))
+    (log,) = tmp_path.iterdir()
+    assert str(log) in interruption.value.__notes__[0]
+    assert len(pd.read_csv(log)) == 4
+
+    simulator = Counted(problem)
+    resumed = rough.design(SPEC, n=3, seed=0, simulator=simulator, log=log)
+    pd.testing.assert_frame_equal(resumed.designs, whole.designs)
+    assert simulator.calls == len(whole.runs) - 4 == len(pd.read_csv(log)) - 4
+
+
+def test_a_log_of_something_else_is_left_alone(rough, problem, tmp_path):
+    (tmp_path / "notes.csv").write_text("a,b\n1,2\n")
+    with pytest.raises(diagcfm.InputError, match="lacks the columns"):
+        rough.design(SPEC, simulator=problem, log=tmp_path / "notes.csv")
+    assert (tmp_path / "notes.csv").read_text() == "a,b\n1,2\n"
+
+
+@pytest.mark.parametrize("simulator", [lambda rows: [1, 2, 3], lambda rows: rows, lambda rows: None])
+def test_a_simulator_of_the_wrong_form_is_named(rough, simulator):
+    with pytest.raises(diagcfm.InputError, match="simulator"):
+        rough.design(SPEC, simulator=simulator)
+
+
+def test_runs_on_an_executor_give_the_same_result(rough, problem):
+    with ThreadPoolExecutor(3) as executor:
+        shared = rough.design(SPEC, seed=0, simulator=problem, executor=executor)
+    alone = rough.design(SPEC, seed=0, simulator=problem, device="cpu")
+    pd.testing.assert_frame_equal(shared.designs, alone.designs, check_exact=True)
+    pd.testing.assert_frame_equal(shared.runs, alone.runs, check_exact=True)
