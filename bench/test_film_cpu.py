@@ -82,7 +82,7 @@ def test_one_stack(compare, dtype):
 )
 def test_other_shapes(compare, stacks, layers, columns):
     wavelength = np.linspace(400, 800, columns)
-    name = f"{layers} different absorbers, {columns:,} wavelengths, {stacks:,} stacks"
+    name = f"Distinct absorbers; stacks x layers x wavelengths = {stacks:,} x {layers} x {columns:,}"
     index = dispersive_absorbers(layers, wavelength, layers)
     film_case(compare, name, random_stacks(stacks, layers, float), index, wavelength, angle_deg=20)
 
@@ -92,7 +92,7 @@ def test_other_shapes(compare, stacks, layers, columns):
 def test_the_jacobian(compare, stacks, dtype):
     thickness = random_stacks(stacks, dtype=dtype)
     case = compare(
-        "Thin-film Jacobians", f"The paper's task, {stacks:,} stacks, {thickness.dtype}", items=stacks
+        "Thin-film Jacobians", f"The paper's task, batch of {stacks:,}, {thickness.dtype}", items=stacks
     )
     forward = case.ours("R", lambda: optics.reflectance(thickness, INDEX, WAVELENGTHS))
     case.ours("R and Jacobian", lambda: optics.reflectance_jacobian(thickness, INDEX, WAVELENGTHS))
