@@ -7,12 +7,24 @@ from diagcfm.optics.matching import Matches, design
 from diagcfm.optics.spectra import reflectance, reflectance_jacobian, spectrum
 
 if TYPE_CHECKING:
+    from diagcfm.maps.film import forward_map
     from diagcfm.optics.coating import Coating, coat
 
-__all__ = ["Coating", "Matches", "coat", "design", "reflectance", "reflectance_jacobian", "spectrum"]
+__all__ = [
+    "Coating",
+    "Matches",
+    "coat",
+    "design",
+    "forward_map",
+    "reflectance",
+    "reflectance_jacobian",
+    "spectrum",
+]
 
 
 def __getattr__(name: str) -> Any:
     if name in ("Coating", "coat"):  # These alone need pandas.
         return getattr(importlib.import_module("diagcfm.optics.coating"), name)
+    if name == "forward_map":
+        return importlib.import_module("diagcfm.maps.film").forward_map
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

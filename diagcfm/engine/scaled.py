@@ -1,0 +1,47 @@
+"""An ensemble with its columns' scales, as one native call in float32 or float64."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from diagcfm.engine.backends import select_backend
+from diagcfm.engine.network import Network
+
+__all__ = ["Axis", "ScaledEnsemble"]
+
+
+class Axis(NamedTuple):
+    """A column's place among the networks' inputs or outputs, and its `diagcfm.tables.scales.Scale`."""
+
+    coordinate: int
+    centre: float
+    spread: float
+    pivot: float
+    knee: float  # 0 where there is no warp
+    tail: float  # infinite unless tamed
+
+
+class ScaledEnsemble(dict[int, Any]):
+    """The native kernels by the item size of their arrays, 4 or 8, each packed on first use.
+
+    `fixed` holds the input coordinates that no axis sets. A kernel's methods take a C-contiguous (..., P):
+    `values` gives (..., L); `linearize` gives those and the Jacobian (..., L, P); `moments` gives the
+    networks' inputs, and the mean and sample variance of their outputs.
+    """
+
+    def __init__(
+        self, networks: Sequence[Network], inputs: Sequence[Axis], outputs: Sequence[Axis], fixed: np.ndarray
+    ) -> None:
+        self._arguments = networks, inputs, outputs, fixed
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Packed weights suit one CPU, and the copy may be loaded on another.
+        return ScaledEnsemble, self._arguments
+
+    def __missing__(self, itemsize: int) -> Any:
+        backend: Any = select_backend("native", None)
+        kind = {4: backend._native.ScaledEnsemble32, 8: backend._native.ScaledEnsemble64}[itemsize]
+        networks, *axes = self._arguments
+        self[itemsize] = kind(list(map(backend._layers, networks)), *axes, backend.instruction_set())
+        return self[itemsize]

@@ -1,0 +1,58 @@
+"""A forward map as a pymoo problem."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from pymoo.core.problem import Problem
+
+from diagcfm.errors import InputError
+from diagcfm.maps.base import ForwardMap
+from diagcfm.tables.names import match_name, match_names
+
+__all__ = ["MapProblem"]
+
+Names = str | Sequence[str]
+
+
+class MapProblem(Problem):
+    """Evaluates each population in one call.
+
+    The objectives are the outputs in `minimize`, then the negatives of those in `maximize`; by default every
+    output is minimized. `at_least` and `at_most` map outputs to limits, which become the constraints.
+    """
+
+    def __init__(
+        self,
+        f: ForwardMap,
+        minimize: Names = (),
+        maximize: Names = (),
+        *,
+        at_least: Mapping[str, float] | None = None,
+        at_most: Mapping[str, float] | None = None,
+    ) -> None:
+        lower, higher = (match_names(names, f.outputs, "the map's outputs") for names in (minimize, maximize))
+        lower = lower if lower or higher else f.outputs
+        self.forward_map = f
+        self._objectives = [f.outputs.index(name) for name in lower + higher]
+        self._objective_signs = np.repeat([1, -1], [len(lower), len(higher)])
+        limits = [*(at_most or {}).items(), *(at_least or {}).items()]
+        self._limited = [
+            f.outputs.index(match_name(name, f.outputs, "the map's outputs")) for name, _ in limits
+        ]
+        self._limit_signs = np.repeat([1, -1], [len(at_most or {}), len(at_least or {})])
+        self._limits = np.array([_checked_limit(*each) for each in limits])
+        low, high = f.bounds.T
+        super().__init__(len(f.inputs), len(self._objectives), len(limits), xl=low.copy(), xu=high.copy())
+
+    def _evaluate(self, x: np.ndarray, out: dict[str, np.ndarray], *arguments: Any, **options: Any) -> None:
+        values = self.forward_map(x)
+        out["F"] = values[:, self._objectives] * self._objective_signs
+        if self._limited:
+            out["G"] = (values[:, self._limited] - self._limits) * self._limit_signs
+
+
+def _checked_limit(name: str, limit: Any) -> float:
+    if not isinstance(limit, int | float | np.integer | np.floating) or not np.isfinite(limit):
+        raise InputError(f"The limit on {name!r} must be a finite number, not {limit!r}.")
+    return float(limit)
