@@ -13,6 +13,7 @@ from diagcfm.cli.options import (
     ModelFile,
     Report,
     Seed,
+    Simulator,
     check_table_outputs,
 )
 from diagcfm.errors import InputError
@@ -24,6 +25,7 @@ __all__ = ["design", "show_result"]
 
 _SPECS_SHOWN = 20
 _DESIGNS_SHOWN = 10
+_RUNS = 20
 
 
 def _table(purpose: str, *flags: str) -> Any:
@@ -45,6 +47,17 @@ def design(
     report: Report = None,
     candidates: Candidates = None,
     confidence: Confidence = 0.9,
+    simulator: Simulator = None,
+    runs: Annotated[
+        int | None,
+        typer.Option(metavar="N", help=f"The most simulator runs for each spec. Default: {_RUNS}."),
+    ] = None,
+    log: Annotated[
+        Path | None, _table("Keep the runs, and reuse those already there. Default: OUTPUT.runs.csv.")
+    ] = None,
+    cluster: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Screen and simulate through this Dask scheduler.")
+    ] = None,
     seed: Seed = 0,
     device: Device = None,
 ) -> None:
@@ -63,18 +76,33 @@ def design(
         raise InputError(
             'Give either requirements, such as "cd<=0.009" mach=0.5, or a table of them with --specs.'
         )
-    check_table_outputs(output, verdicts, nearest, report=report, inputs=[model, specs])
+    if simulator is None and (runs is not None or log is not None):
+        raise InputError("--runs and --log are for a simulator. Name one with --simulator.")
+    if simulator is not None and log is None:
+        log = (
+            output.with_name(f"{output.stem}.runs.csv")
+            if output and output.name
+            else Path("diagcfm-runs.csv")
+        )
+    check_table_outputs(output, verdicts, nearest, log, report=report, inputs=[model, specs])
 
-    from diagcfm.cli.terminal import say
+    from diagcfm.cli.simulators import connected, named_simulator
+    from diagcfm.cli.terminal import note, say
     from diagcfm.model import load
     from diagcfm.screening.spec import parse_words
     from diagcfm.tables import write_table
 
     loaded = load(model)
     count: Any = candidates  # design takes a whole float, and refuses any other
-    result = loaded.design(
-        specs or parse_words(requirements or (), loaded.schema), n, count, confidence, seed, device=device
-    )
+    asked = specs.expanduser().absolute() if specs else parse_words(requirements or (), loaded.schema)
+    kept = log and log.expanduser().absolute()  # the simulator may change the working folder
+    if kept and kept.exists():
+        note(f"Runs in {log} are reused, not repeated. If the simulator has changed, give another --log.")
+    with connected(cluster) as client, named_simulator(simulator, client) as function:
+        budget = _RUNS if runs is None else runs
+        result = loaded.design(
+            asked, n, count, confidence, seed, function, client, runs=budget, log=kept, device=device
+        )
     # Files come first, so that a closed pipe loses nothing. One without rows still replaces an older answer.
     for path, frame in ((output, result.designs), (verdicts, result.verdicts), (nearest, result.nearest)):
         if path is not None:
@@ -84,6 +112,8 @@ def design(
     show_result(result)
     if written := [str(path) for path in (output, verdicts, nearest, report) if path is not None]:
         say(f"Wrote {', '.join(written)}.")
+    if kept and kept.exists():
+        say(f"The simulator's runs are in {log}. diagcfm fit --start learns from them.")
     if not result.accepted:
         raise typer.Exit(ABSTAINED)
 

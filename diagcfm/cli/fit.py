@@ -20,8 +20,10 @@ def _columns(purpose: str) -> Any:
 
 def fit(
     table: TableFile,
-    labels: Annotated[list[str], _columns("The outcomes. Separate columns by commas, or repeat the option.")],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="MODEL", help="The model file to write.")],
+    labels: Annotated[
+        list[str] | None, _columns("The outcomes. Separate columns by commas, or repeat the option.")
+    ] = None,
     conditions: Annotated[list[str] | None, _columns("Inputs that each spec gives, such as a speed.")] = None,
     designs: Annotated[
         list[str] | None, _columns("The design variables. Default: all other columns.")
@@ -39,6 +41,9 @@ def fit(
         _columns("A group that takes only its observed combinations. Replaces those inferred."),
     ] = None,
     no_links: Annotated[bool, typer.Option("--no-links", help="Link no columns.")] = False,
+    start: Annotated[
+        Path | None, typer.Option(metavar="MODEL", help="Go on from this model, with its columns and rows.")
+    ] = None,
     sheet: Sheet = None,
     names: Names = None,
     encoding: Encoding = None,
@@ -49,7 +54,9 @@ def fit(
     quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Print only notes and warnings.")] = False,
 ) -> None:
     """Learn a table of designs and their labels."""
-    check_outputs(output, inputs=[table])
+    if not labels and start is None:
+        raise InputError("Name the outcomes with --labels, or a model to go on from with --start.")
+    check_outputs(output, inputs=[table, start])
     if output.suffix.lower() in _TABLE_SUFFIXES:
         raise InputError(
             f"{output} is named like a table, but fit writes a model. Try {output.stem}.safetensors."
@@ -64,13 +71,14 @@ def fit(
 
     model = diagcfm.fit(
         open_table(table, sheet, names, encoding),
-        labels,
+        labels or (),
         conditions,
         designs=designs,
         ignore=ignore,
         bounds=ranges,
         kinds=kinds,
         linked=[] if no_links else linked,
+        start=start and diagcfm.load(start),
         seed=seed,
         flows=flows,
         effort=effort,

@@ -15,9 +15,11 @@ from diagcfm.cli.options import (
     Report,
     Seed,
     Sheet,
+    Simulator,
     TableFile,
     check_table_outputs,
     open_table,
+    reading_options,
 )
 from diagcfm.files import check_outputs
 
@@ -44,29 +46,22 @@ def predict(
 
     from diagcfm.cli.terminal import say, show_table
     from diagcfm.model import load
-    from diagcfm.tables import write_table
-    from diagcfm.tables.names import find_name
 
-    loaded, frame = load(model), open_table(table, sheet, names, encoding)
-    predictions = loaded.predict(frame, confidence, device=device)
+    loaded = load(model)
     if output is None:
+        predictions = loaded.predict(open_table(table, sheet, names, encoding), confidence, device=device)
         show_table(predictions.reset_index(names="row", allow_duplicates=True), _ROWS_SHOWN)
         return
-    predicted = list(predictions.columns)
-    kept = [
-        name
-        for name in frame.columns
-        if name in loaded.schema.designs.columns | loaded.schema.conditions.columns
-        or not find_name(name, predicted, units_optional=False)
-    ]
-    write_table(frame[kept].join(predictions), output)
-    say(f"Wrote {len(frame):,} rows to {output}.")
+    reading = reading_options(sheet, names, encoding)
+    rows = loaded.predict_file(table, output, confidence, device=device, **reading)
+    say(f"Wrote {rows:,} rows to {output}.")
 
 
 def evaluate(
     model: ModelFile,
     table: TableFile,
     report: Report = None,
+    simulator: Simulator = None,
     confidence: Confidence = 0.9,
     sheet: Sheet = None,
     names: Names = None,
@@ -77,13 +72,16 @@ def evaluate(
     """Measure a model on a table, beside trivial baselines."""
     check_outputs(report, inputs=[model, table])
 
+    from diagcfm.cli.simulators import named_simulator
     from diagcfm.cli.terminal import say, show_table
     from diagcfm.model import load
     from diagcfm.report.text import LABELS_CAPTION, SUMMARY_CAPTION
 
-    evaluation = load(model).evaluate(
-        open_table(table, sheet, names, encoding), confidence, seed, device=device
-    )
+    loaded, frame = load(model), open_table(table, sheet, names, encoding)
+    with named_simulator(simulator) as function:
+        evaluation = loaded.evaluate(
+            frame, confidence, seed, simulator=function and function.judge, device=device
+        )
     if report is not None:
         evaluation.report(report)
     for caption, frame in ((SUMMARY_CAPTION, evaluation.summary), (LABELS_CAPTION, evaluation.labels)):

@@ -1,7 +1,7 @@
 """Options and exit statuses that several commands share. This module imports nothing heavy."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -20,9 +20,11 @@ __all__ = [
     "Report",
     "Seed",
     "Sheet",
+    "Simulator",
     "TableFile",
     "check_table_outputs",
     "open_table",
+    "reading_options",
 ]
 
 BAD_INPUT = 2
@@ -40,6 +42,10 @@ Candidates = Annotated[
     float | None, typer.Option(metavar="N", help="Candidates to screen for each spec, such as 1e6.")
 ]
 Device = Annotated[str | None, typer.Option(metavar="NAME", help="Where to compute: cpu, cuda or cuda:N.")]
+Simulator = Annotated[
+    str | None,
+    typer.Option(metavar="MODULE:FUNCTION", help="A function from a table of designs to a table of labels."),
+]
 
 Sheet = Annotated[
     str | None, typer.Option(metavar="NAME", help="The workbook's sheet. Default: the largest.")
@@ -52,12 +58,17 @@ Encoding = Annotated[
 ]
 
 
+def reading_options(sheet: str | None, names: str | None, encoding: str | None) -> dict[str, Any]:
+    """The options of `read_table`."""
+    titles = None if names is None else [name.strip() for name in names.split(",")]
+    return {"sheet": sheet, "names": titles, "encoding": encoding}
+
+
 def open_table(path: Path, sheet: str | None, names: str | None, encoding: str | None) -> "pd.DataFrame":
     """Read a table as the options say."""
     from diagcfm.tables import read_table
 
-    titles = None if names is None else [name.strip() for name in names.split(",")]
-    return read_table(path, sheet=sheet, names=titles, encoding=encoding)
+    return read_table(path, **reading_options(sheet, names, encoding))
 
 
 def check_table_outputs(*tables: Path | None, report: Path | None = None, inputs: list[Path | None]) -> None:

@@ -31,11 +31,10 @@ def headline(result: "DesignResult") -> str:
 def work_done(result: "DesignResult") -> str:
     """The number of candidates, the rate and the backend."""
     each = " for each spec" * (len(result.specs) > 1)
-    return (
-        f"Screened {result.candidates:,} candidates{each} in {result.seconds:.2f} s, "
-        f"{result.rate:,.0f} a second. "
-        f"Backend: {result.backend}."
-    )
+    rest = f"in {result.seconds:.2f} s, {result.rate:,.0f} a second"
+    if result.runs is not None:  # the time is then mostly the simulator's
+        rest = f"and used {result.verdicts['runs'].sum():,} simulator runs in {result.seconds:.2f} s"
+    return f"Screened {result.candidates:,} candidates{each} {rest}. Backend: {result.backend}."
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,9 +80,18 @@ class Answer:
         return str(self.verdict["reason"]) + f" Tolerance: {within}." * bool(bare)
 
     @property
+    def simulated(self) -> np.ndarray:
+        """Mask of the designs whose labels are the simulator's."""
+        return self.designs.get("simulated", pd.Series(False, self.designs.index)).to_numpy(dtype=bool)
+
+    @property
     def caption(self) -> str:
-        what = "Designs, best first" if self.accepted else "The nearest designs that the model trusts"
-        return f"{what}, with {100 * self.result.confidence:g}% intervals"
+        intervals = f"{100 * self.result.confidence:g}% intervals"
+        if not self.simulated.any():
+            what = "Designs, best first" if self.accepted else "The nearest designs that the model trusts"
+            return f"{what}, with {intervals}"
+        what = "Designs, best first" if self.accepted else "The nearest designs"
+        return f"{what}, as simulated" + f" or with predicted {intervals}" * (not self.simulated.all())
 
     @cached_property
     def limits(self) -> dict[str, Requirement]:
@@ -110,9 +118,14 @@ class Answer:
         """The designs for reading: labels with their intervals first, then the design variables."""
         designs = self.designs
         shown: dict[str, object] = {"rank": designs["rank"]}
+        if "simulated" in designs:
+            shown["simulated"] = designs["simulated"]
         for name in self.labels:
             triples = designs[[name, f"{name}_low", f"{name}_high"]].to_numpy().tolist()
-            shown[name] = [_with_interval(*triple) for triple in triples]
+            shown[name] = [
+                cell_text(triple[0]) if simulated else _with_interval(*triple)
+                for triple, simulated in zip(triples, self.simulated, strict=True)
+            ]
         shown["confidence"] = [f"{math.floor(1000 * share) / 10:.1f}%" for share in designs["confidence"]]
         # Conditions are those of the spec, unless it lay outside the data.
         inputs = [*self.schema.designs.names, *([] if self.accepted else self.schema.conditions.names)]

@@ -45,14 +45,7 @@ def plot_cloud(answer: Answer) -> Plot:
             axes.scatter(
                 across[comparable], rows[label][comparable], color=INK, alpha=0.5, label=name, **dots
             )
-        axes.errorbar(
-            placed,
-            designs[label],
-            yerr=_bars(designs, label),
-            xerr=_bars(designs, other) if other in answer.labels else None,
-            label="designs" if answer.accepted else "nearest designs",
-            **_marks(answer),
-        )
+        _mark_designs(axes, answer, placed, other, label, "designs" if answer.accepted else "nearest designs")
         show_column(axes, "y", columns[label], _span(answer, label, rows[label].to_numpy()))
         show_column(axes, "x", columns[other], _span(answer, other, across))
         if not columns[other].numeric:
@@ -67,9 +60,7 @@ def plot_intervals(answer: Answer) -> Plot:
     designs, labels = answer.designs, answer.labels[:_LABELS]
     plot = Plot(11, 0.3 + 2.7 * -(-len(labels) // 3))
     for axes, label in zip(plot.panels(len(labels)), labels, strict=True):
-        axes.errorbar(
-            designs["rank"], designs[label], yerr=_bars(designs, label), label="prediction", **_marks(answer)
-        )
+        _mark_designs(axes, answer, designs["rank"].to_numpy(), "rank", label, "prediction")
         ends = designs[[f"{label}_low", f"{label}_high"]].to_numpy().ravel()
         asked = answer.limits.get(label)
         if asked is not None:  # of a wide range, only the nearer end
@@ -188,8 +179,25 @@ def _bars(designs: pd.DataFrame, label: str) -> np.ndarray:
     return np.abs(designs[[f"{label}_low", f"{label}_high"]].to_numpy().T - designs[label].to_numpy())
 
 
-def _marks(answer: Answer) -> dict[str, Any]:
-    return {"fmt": "o", "color": _colour(answer), "mec": "white", "ms": 7, "elinewidth": 1.2, "zorder": 4}
+def _mark_designs(axes: Axes, answer: Answer, places: np.ndarray, across: str, up: str, title: str) -> None:
+    """Dots with error bars for predictions, and diamonds for simulated designs."""
+    style: dict[str, Any] = {"color": _colour(answer), "ms": 7, "elinewidth": 1.2, "zorder": 4}
+    for chosen, shape, edge, name in (
+        (~answer.simulated, "o", "white", title),
+        (answer.simulated, "D", INK, "simulated"),
+    ):
+        if len(designs := answer.designs[chosen]):
+            sideways = _bars(designs, across) if across in answer.labels else None
+            axes.errorbar(
+                places[chosen],
+                designs[up],
+                _bars(designs, up),
+                sideways,
+                fmt=shape,
+                mec=edge,
+                label=name,
+                **style,
+            )
 
 
 def _name_categories(axes: Axes, column: Column) -> None:

@@ -143,7 +143,8 @@ def _add_answer(page: Page, result: "DesignResult", place: int, level: int) -> N
     page.heading(answer.caption, level)
     page.table(answer.table(), _DESIGNS_DRAWN)
     page.figure(
-        plot_designs(result, place, "intervals"), "Each design's predicted labels and their intervals."
+        plot_designs(result, place, "intervals"),
+        "Each design's labels, with the intervals of those predicted.",
     )
     page.heading("How they differ", level)
     page.figure(

@@ -188,7 +188,7 @@ def _parse_categories(column: Column, cell: object) -> Requirement:
 
 def _parse_numeric(column: Column, cell: object) -> tuple[Requirement | None, str | None]:
     """The requirement in a cell, if any, and its 'min' or 'max', if any."""
-    if isinstance(cell, float | numbers.Real | np.bool_):
+    if isinstance(cell, float | numbers.Real | np.bool_) and not isinstance(cell, np.timedelta64):
         value = _number(column, cell)
         return Requirement(value, value, value, bare=True), None
     if not isinstance(cell, str):

@@ -4,12 +4,12 @@ from diagcfm.tables.columns import Column
 from diagcfm.tables.encoders import DesignEncoder, Encoder, LabelEncoder
 from diagcfm.tables.inference import infer_schema
 from diagcfm.tables.names import match_name, match_names
-from diagcfm.tables.reading import TableLike, read_table
+from diagcfm.tables.reading import TableLike, read_parts, read_table
 from diagcfm.tables.requirement import Requirement
 from diagcfm.tables.scales import Scale
 from diagcfm.tables.schema import Schema
 from diagcfm.tables.space import DesignSpace
-from diagcfm.tables.writing import check_table_format, write_table
+from diagcfm.tables.writing import check_table_format, write_parts, write_table
 
 __all__ = [
     "Column",
@@ -25,6 +25,8 @@ __all__ = [
     "infer_schema",
     "match_name",
     "match_names",
+    "read_parts",
     "read_table",
+    "write_parts",
     "write_table",
 ]

@@ -26,6 +26,8 @@ def holds_numbers(cells: pd.Series) -> bool:
     """Whether a column is one of numbers, perhaps with a few faulty cells, and not one of categories."""
     if cells.dtype.kind in "fiub" or isinstance(cells.dtype, pd.CategoricalDtype):
         return cells.dtype.kind in "fiu"
+    if cells.dtype == "str" and not cells.str.contains("[0-9]").any():
+        return False
     numbers, other = parse_numbers(cells)
     found = numbers[~np.isnan(numbers)]
     if not other.any():

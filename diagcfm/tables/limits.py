@@ -1,4 +1,4 @@
-"""The largest tables that diagcfm takes."""
+"""The largest tables that diagcfm takes, and the size of their parts."""
 
 from diagcfm.errors import InputError
 
@@ -10,6 +10,14 @@ MAX_CELLS = 500_000_000
 MAX_CATEGORIES = 256  # each takes a coordinate
 MAX_COMBINATIONS = 4_096  # every candidate is compared with each
 MAX_SPECS = 1_000_000
+
+PART_CELLS = 1_000_000
+_WIDEST_PART = 256  # wider parts get no shorter, since each column has a fixed cost
+
+
+def rows_in_part(columns: int) -> int:
+    """How many rows of a large table to handle at once."""
+    return PART_CELLS // min(max(columns, 1), _WIDEST_PART)
 
 
 def check_limit(count: int, limit: int, subject: str, things: str, advice: str = "") -> None:

@@ -34,7 +34,8 @@ def find_linked(
     if len(eligible) < 2:
         return []
     # A design that is repeated under several conditions is still one observation.
-    designs = frame[list(columns)].drop_duplicates()
+    designs = frame[list(columns)]
+    designs = designs[~pd.util.hash_pandas_object(designs, index=False, categorize=False).duplicated()]
     rows = max(1000, _CELLS // len(eligible) ** 2)
     designs = designs.sample(rows, random_state=0) if len(designs) > rows else designs
     codes = {name: pd.factorize(designs[name])[0] for name in eligible}

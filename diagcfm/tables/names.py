@@ -3,11 +3,20 @@
 import difflib
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
 from diagcfm.errors import InputError
 
-__all__ = ["find_name", "listing", "match_name", "match_names", "suggestion", "without_units"]
+__all__ = [
+    "check_distinct",
+    "find_name",
+    "listing",
+    "match_name",
+    "match_names",
+    "suggestion",
+    "without_units",
+]
 
 
 def listing(values: Iterable[object], most: int = 12) -> str:
@@ -21,6 +30,13 @@ def _quoted(value: object) -> str:
     if not isinstance(value, str):
         return str(value)
     return repr(str(value) if len(value) <= 80 else value[:77] + "...")
+
+
+def check_distinct(names: Sequence[str], subject: str) -> None:
+    """Refuse a table in which two columns have one name."""
+    repeated = [name for name, count in Counter(names).items() if count > 1]
+    if repeated:
+        raise InputError(f"{subject} has more than one column named {listing(repeated)}. Rename them.")
 
 
 def _folded(name: str) -> str:

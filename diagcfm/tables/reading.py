@@ -1,35 +1,29 @@
-"""Reading tables from delimited text, workbooks and Parquet files."""
+"""Reading tables from delimited text, workbooks and Parquet files, whole or in parts."""
 
-import csv
-import io
-import itertools
 import os
-import re
 import warnings
 import zipfile
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import pandas as pd
 
 from diagcfm.errors import InputError
 from diagcfm.files import PathLike, check_input
-from diagcfm.tables.layout import HEAD_ROWS, Layout, find_layout, find_separator, split_lines
-from diagcfm.tables.limits import MAX_FILE_BYTES, MAX_WORKBOOK_BYTES, check_limit, check_shape
-from diagcfm.tables.names import find_name, listing, suggestion
-from diagcfm.tables.spelling import convert_text
-from diagcfm.tables.writing import FORMULA_START
+from diagcfm.tables.delimited import DelimitedFile
+from diagcfm.tables.layout import HEAD_ROWS, find_layout
+from diagcfm.tables.limits import MAX_FILE_BYTES, MAX_WORKBOOK_BYTES, check_limit, check_shape, rows_in_part
+from diagcfm.tables.names import check_distinct, find_name, listing, suggestion
+from diagcfm.tables.survey import Survey, data_parts
 
-__all__ = ["TableLike", "read_table"]
+__all__ = ["TableLike", "read_parts", "read_table"]
 
 TableLike: TypeAlias = pd.DataFrame | PathLike
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-# A table holds too few letters to tell one legacy code page from another.
-_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
-_SUMMARY_ROW = re.compile(r"((grand )?totals?|sum|mean|average|median|std)[.:]?", re.IGNORECASE)
+_PARQUET = (".parquet", ".pq")
 
 
 def read_table(
@@ -54,17 +48,45 @@ def read_table(
         raise InputError(
             f"A table must be a pandas DataFrame or the path of a file, not {type(table).__name__}."
         )
+    return _named(frame, names, subject)
+
+
+def read_parts(
+    table: TableLike,
+    *,
+    sheet: str | None = None,
+    names: Sequence[str] | None = None,
+    encoding: str | None = None,
+) -> Iterator[pd.DataFrame]:
+    """The rows of `read_table` in one or more parts, whose columns have the same types throughout.
+
+    Delimited text and Parquet are never held whole, and may have any number of rows. Text is read twice,
+    since its last row can change what its first means.
+    """
+    if (
+        not isinstance(table, str | os.PathLike)
+        or sheet is not None
+        or Path(table).suffix.lower() in _WORKBOOKS
+    ):
+        yield read_table(table, sheet=sheet, names=names, encoding=encoding)
+        return
+    path = check_input(table)
+    if path.suffix.lower() in _PARQUET:
+        frames = _parquet_parts(path)
+    else:
+        file = DelimitedFile(path, encoding)
+        survey = file.settle(lambda bodies: Survey(data_parts(bodies)))
+        frames = survey.tables(data_parts(file.parts()), file.names, path, file.likely_decimal)
+    for frame in frames:
+        yield _named(frame, names, str(table))
+
+
+def _named(frame: pd.DataFrame, names: Sequence[str] | None, subject: str) -> pd.DataFrame:
     if names is not None and len(names) != frame.shape[1]:
         raise InputError(f"{subject} has {frame.shape[1]} columns, but {len(names)} names were given.")
     titles = [str(name) for name in (frame.columns if names is None else names)]
-    _check_distinct(titles, subject)
+    check_distinct(titles, subject)
     return frame if titles == list(frame.columns) else frame.set_axis(titles, axis=1)
-
-
-def _check_distinct(names: Sequence[str], subject: str) -> None:
-    repeated = [name for name, count in Counter(names).items() if count > 1]
-    if repeated:
-        raise InputError(f"{subject} has more than one column named {listing(repeated)}. Rename them.")
 
 
 def _read_file(path: Path, sheet: str | None, encoding: str | None) -> pd.DataFrame:
@@ -74,20 +96,56 @@ def _read_file(path: Path, sheet: str | None, encoding: str | None) -> pd.DataFr
         return _read_workbook(path, sheet)
     if sheet is not None:
         raise InputError(f"{path} is not a workbook, so it has no sheet {sheet!r}.")
-    return _read_parquet(path) if suffix in (".parquet", ".pq") else _read_text(path, encoding)
+    if suffix in _PARQUET:
+        with _parquet(path) as parquet:
+            check_shape(parquet.metadata.num_rows, parquet.metadata.num_columns, str(path))
+            return _with_named_index(parquet.read().to_pandas())
+    file = DelimitedFile(path, encoding)
+    check_shape(file.lines, file.width, str(path))
+    parts = file.settle(lambda bodies: list(data_parts(bodies)))
+    return pd.concat(Survey(parts).tables(parts, file.names, path, file.likely_decimal), ignore_index=True)
 
 
-def _read_parquet(path: Path) -> pd.DataFrame:
+@contextmanager
+def _parquet(path: Path) -> Iterator[Any]:
     import pyarrow
     import pyarrow.parquet
 
     try:
-        metadata = pyarrow.parquet.read_metadata(path)
-        check_shape(metadata.num_rows, metadata.num_columns, str(path))
-        frame = pd.read_parquet(path)
-        return frame.reset_index(drop=not any(frame.index.names), allow_duplicates=True)
+        # Without a buffer, a row group is read whole, however large.
+        with pyarrow.parquet.ParquetFile(path, buffer_size=1 << 16, pre_buffer=False) as parquet:
+            yield parquet
     except (pyarrow.ArrowException, OSError) as error:
         raise InputError(f"{path} cannot be read as a Parquet file: {error}") from error
+
+
+def _parquet_parts(path: Path) -> Iterator[pd.DataFrame]:
+    with _parquet(path) as parquet:
+        schema, start = parquet.schema_arrow, 0
+        check_shape(0, len(schema), str(path))
+        # pandas saves an evenly spaced index as a note, which Arrow applies only to the whole table.
+        counters = [
+            index
+            for index in (schema.pandas_metadata or {}).get("index_columns", [])
+            if isinstance(index, dict)
+        ]
+        batches = (
+            parquet.iter_batches(rows_in_part(len(schema))) if parquet.metadata.num_rows else [parquet.read()]
+        )
+        for batch in batches:
+            # With NumPy's types, whole numbers would turn to floats in just the parts that have a gap.
+            frame, rows = (
+                batch.to_pandas(types_mapper=pd.ArrowDtype),
+                pd.RangeIndex(start, start + len(batch)),
+            )
+            for counter in counters:
+                frame.index = (counter["start"] + counter["step"] * rows).rename(counter["name"])
+            yield _with_named_index(frame).set_axis(rows)
+            start = rows.stop
+
+
+def _with_named_index(frame: pd.DataFrame) -> pd.DataFrame:
+    return frame.reset_index(drop=not any(frame.index.names), allow_duplicates=True)
 
 
 def _read_workbook(path: Path, sheet: str | None) -> pd.DataFrame:
@@ -126,93 +184,5 @@ def _read_workbook(path: Path, sheet: str | None) -> pd.DataFrame:
         raise InputError(f"{path} cannot be read as a workbook: {error}") from error
     layout = find_layout(rows[:HEAD_ROWS])
     body = pd.DataFrame(rows[layout.start :], columns=range(chosen.width), dtype=object)
-    return _finish(body.mask(body == "").infer_objects(), layout.names, path)
-
-
-def _decode(path: Path, encoding: str | None) -> str:
-    import chardet
-
-    raw = path.read_bytes()
-    encoding = (
-        encoding or chardet.detect(raw, max_bytes=len(raw) + 1, include_encodings=_ENCODINGS)["encoding"]
-    )
-    if encoding is None:
-        raise InputError(
-            f"{path} is not text. A workbook's name must end in .xlsx, a Parquet file's in .parquet."
-        )
-    try:
-        return raw.decode(encoding)
-    except (UnicodeError, LookupError) as error:
-        raise InputError(f"{path} cannot be read as {encoding} text: {error}. Save it as UTF-8.") from error
-
-
-def _read_text(path: Path, encoding: str | None) -> pd.DataFrame:
-    text = _decode(path, encoding).replace("\r\n", "\n").replace("\r", "\n").strip("\ufeff\x1a")
-    stream = io.BytesIO(text.encode())
-    lines = [line.decode() for line in itertools.islice(stream, 2 * HEAD_ROWS)]
-    try:
-        separator = find_separator(lines)
-        head = split_lines(lines, separator)
-        layout = find_layout(head)
-        width = max([len(layout.names), *map(len, head[layout.start :]), 1])
-        check_shape(text.count("\n") - layout.start, width, str(path))
-        _check_widths(head, layout, path)
-        # With decimal commas about, '1.250' may be a thousand, so leave every number to convert_text.
-        mark, pattern = ('"', r'"[-+\d.]*\d,\d') if separator == "," else (",", r"\d,\d")
-        commas = mark in text and re.search(pattern, text)
-        stream.seek(0)
-        body = pd.read_csv(
-            stream,
-            sep=r"\s+" if separator == " " else separator,
-            header=None,
-            names=range(width),
-            index_col=False,
-            skiprows=layout.start,
-            skipinitialspace=True,
-            dtype=str if commas else None,
-            keep_default_na=False,
-            na_values=[""],
-            low_memory=False,
-        )
-    except (csv.Error, pd.errors.ParserError) as error:
-        raise InputError(
-            f"{path} cannot be read as a table: {str(error).split('C error: ')[-1].strip()}"
-        ) from error
-    return _finish(body, layout.names, path, likely_decimal="," if separator == ";" else None)
-
-
-def _check_widths(head: Sequence[Sequence[str]], layout: Layout, path: Path) -> None:
-    """A value beyond the last name means that a row has slipped. pandas checks only the later rows."""
-    named = len(layout.names)
-    for number, row in enumerate(head[layout.start :], layout.start + 1):
-        if named and any(map(str.strip, row[named:])) and not row[0].startswith("#"):
-            raise InputError(f"{path} has {named} column names, but {len(row)} values in line {number}.")
-
-
-def _ends_in_summary(body: pd.DataFrame) -> bool:
-    """Whether the last row is named Total or the like. A word that other rows hold too is a category."""
-    cells = body[body.iloc[-1].first_valid_index()]
-    return bool(_SUMMARY_ROW.fullmatch(str(cells.iloc[-1]).strip())) and (cells == cells.iloc[-1]).sum() == 1
-
-
-def _finish(
-    body: pd.DataFrame, header: Sequence[str], path: Path, likely_decimal: str | None = None
-) -> pd.DataFrame:
-    """Name the columns, drop what is not data, and convert the cells."""
-    body = body.dropna(how="all")
-    if body.shape[1] > 1 and body[0].dtype.kind not in "fiubM":  # remarks between or below the rows
-        remarks = body[0].astype("string").str.match(r"#\s|```", na=False)
-        body = body[~remarks]
-    while len(body) and _ends_in_summary(body):
-        body = body.iloc[:-1]
-    titles: dict[int, str] = {}
-    for place in range(body.shape[1]):
-        title = " ".join(header[place].splitlines()) if place < len(header) else ""
-        if title or body[place].notna().any():
-            title = re.sub(f"^'(?={FORMULA_START})", "", title)
-            titles[place] = title or f"{'unnamed' if header else 'column'}_{len(titles) + 1}"
-    if not titles:
-        raise InputError(f"{path} is empty.")
-    _check_distinct(list(titles.values()), str(path))
-    frame = body[list(titles)].set_axis(list(titles.values()), axis=1).reset_index(drop=True)
-    return convert_text(frame, likely_decimal).dropna(how="all").reset_index(drop=True)
+    parts = list(data_parts([body.mask(body == "").infer_objects()]))
+    return next(Survey(parts).tables(parts, layout.names, path))

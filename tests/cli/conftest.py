@@ -1,10 +1,15 @@
 """A small model of brackets, whose names and categories hold characters that mean something elsewhere."""
 
+import shlex
+import sys
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import diagcfm
+from diagcfm.cli import main
 
 
 @pytest.fixture(scope="session")
@@ -27,3 +32,19 @@ def brackets():
 @pytest.fixture(scope="session")
 def bracket_model(brackets):
     return diagcfm.fit(brackets, ["mass", "sag"], ["load"], effort=0.3, progress=False)
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys, brackets, bracket_model):
+    """Run a command in a folder that holds table.csv and model.safetensors."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    brackets.to_csv("table.csv", index=False)
+    bracket_model.save("model.safetensors")
+
+    def run(command):
+        with pytest.raises(SystemExit) as stop:
+            main(shlex.split(command))
+        return SimpleNamespace(status=stop.value.code, **capsys.readouterr()._asdict())
+
+    return run

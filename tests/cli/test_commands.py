@@ -1,33 +1,15 @@
 """The commands, their files and their exit statuses."""
 
-import shlex
 import subprocess
 import sys
 from pathlib import Path
-from types import SimpleNamespace
 
 import pandas as pd
 import pytest
 
 import diagcfm
-from diagcfm.cli import main
 from diagcfm.datasets import airfoil_table
 from diagcfm.tables import read_table
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys, brackets, bracket_model):
-    """Run a command in a folder that holds table.csv and model.safetensors."""
-    monkeypatch.chdir(tmp_path)
-    brackets.to_csv("table.csv", index=False)
-    bracket_model.save("model.safetensors")
-
-    def run(command):
-        with pytest.raises(SystemExit) as stop:
-            main(shlex.split(command))
-        return SimpleNamespace(status=stop.value.code, **capsys.readouterr()._asdict())
-
-    return run
 
 
 def test_fit_passes_its_options_on(run):
@@ -112,6 +94,19 @@ def test_info(run):
         ("fit table.csv --labels mass -o new --names a,b", "7 columns, but 2 names"),
         ("fit table.csv --labels mass -o new --encoding klingon", "klingon"),
         ("fit table.csv -o new", "--labels"),
+        ("fit table.csv --start model.safetensors -o model.safetensors", "also an input"),
+        ("fit table.csv --start model.safetensors --labels mass -o new", "keeps that model's columns"),
+        ("design model.safetensors load=2 --runs 5", "--simulator"),
+        ("design model.safetensors load=2 --simulator solver.py", "MODULE:FUNCTION"),
+        ("design model.safetensors load=2 --simulator absent_solver:run", "No module named"),
+        ("design model.safetensors load=2 --simulator math:absent", "no attribute"),
+        ("design model.safetensors load=2 --simulator math:pi", "not a function"),
+        ("design model.safetensors load=2 --simulator math:sin --runs 0", "runs must be"),
+        ("design model.safetensors load=2 --simulator math:sin --log out.csv -o out.csv", "another output"),
+        ("design model.safetensors --specs table.csv --simulator math:sin --log table.csv", "also an input"),
+        ("design model.safetensors --specs table.csv --nearest ./table.csv", "also an input"),
+        ("evaluate model.safetensors table.csv --report table.csv", "also an input"),
+        ("evaluate model.safetensors table.csv --simulator math:sin", "simulator"),
         ("design model.safetensors", "either requirements"),
         ("design model.safetensors sag load=2", "in quotes"),
         ("design model.safetensors sag=nan load=2 -o out.csv", "'nan'"),

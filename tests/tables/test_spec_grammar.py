@@ -133,6 +133,7 @@ def test_categories_and_levels(name, written, allowed):
         ({"cd": "min,3"}, "contradict"),
         ({"cd": "1|2"}, "categories or levels"),
         ({"cd": [1, 2]}, "cannot be a list"),
+        ({"cd": np.timedelta64(1, "s")}, "cannot be a timedelta64"),
         ({"cd": "min", "stack": "max"}, "rank by one column"),
         ({"cd": 1, "CD": 2}, "twice"),
         ({"Materail": "Steel"}, "Did you mean 'Material'"),
