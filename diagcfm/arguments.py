@@ -11,12 +11,8 @@ __all__ = ["checked_count", "checked_seed"]
 
 def checked_count(name: str, value: Any, lowest: int, highest: int) -> int:
     """`value` as an int. A whole float, such as 1e6, will do."""
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, numbers.Real)
-        or not lowest <= value <= highest
-        or value % 1
-    ):
+    real = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    if not real or not lowest <= value <= highest or value % 1:
         raise InputError(f"{name} must be a whole number from {lowest} to {highest:,}, not {value!r}.")
     return int(value)
 

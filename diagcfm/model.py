@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -39,7 +39,7 @@ if TYPE_CHECKING:
 
 __all__ = ["Model", "load"]
 
-RowsLike = TableLike | Mapping[str, Any] | pd.Series
+RowsLike: TypeAlias = TableLike | Mapping[str, Any] | pd.Series
 
 MAX_DESIGNS = 10_000
 MAX_CANDIDATES = 100_000_000_000

@@ -156,6 +156,6 @@ def _assemble(header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> tu
         schema,
         Generator(flows, labels, next(iter(samplers), None), summary.sampler_steps),
         Surrogate(members, error_scale, calibration),
-        Support(*rows, *keys, *clouds),
+        Support(*rows, keys[0], keys[1], *clouds),
     )
     return known, summary

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from operator import call
 
 import numpy as np
 import pandas as pd
 
+from diagcfm.engine import Network
 from diagcfm.engine.threads import map_tasks
 from diagcfm.fitting.forward import MEMBERS, ForwardFit
 from diagcfm.fitting.held_out import summarise
@@ -61,7 +61,7 @@ class Stages:
         flows, used = max(flows, len(earlier)), ~rows.spare
         recipe = flow_recipe(count, rows.size + labels.width, self._effort(flows == len(earlier)))
         batches = flow_batches(rows.designs[used], rows.conditions[used], rows.labels[used])
-        flow_jobs = [
+        flow_jobs: list[Callable[[], Network]] = [
             partial(
                 trainer.train, recipe, batches, np.random.default_rng([flow_seed, each]), earlier.get(each)
             )
@@ -70,7 +70,7 @@ class Stages:
         member_jobs = forward.jobs(smoothing)
         steps = flows * recipe.steps + len(member_jobs) * smoothing.recipe.steps
         self.announce("Training the flow and the forward ensemble", steps)
-        flow = Generator(list(map_tasks(call, [*flow_jobs, *member_jobs]))[:flows], labels.width)
+        flow = Generator(list(map_tasks(lambda job: job(), [*flow_jobs, *member_jobs]))[:flows], labels.width)
         surrogate, predicted = forward.calibrate(smoothing)
 
         space, recipe = self.schema.designs.space(), sampler_recipe(recipe)

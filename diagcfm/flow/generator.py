@@ -32,7 +32,11 @@ class Generator:
         self.flows, self.sampler, self.steps = tuple(flows), sampler, steps
         self.labels, self.size = labels, flows[0].outputs - labels
         self.flow = compile_flow(flows[0])
-        self._samplers = {each: compile_flow(sampler or flows[0], each) for each in ("float32", "fast")}
+        self._samplers = {
+            "float32": compile_flow(sampler or flows[0]),
+            # Eight bits are enough to rank designs, but would blur the drawing of them.
+            "fast": compile_flow(sampler or flows[0], "fast16"),
+        }
 
     def synthesize(
         self, noise: Array, labels: Array, conditions: Array, precision: str = "float32"

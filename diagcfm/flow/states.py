@@ -10,6 +10,9 @@ __all__ = ["LABEL_WEIGHT", "flow_batches", "path", "source_state", "target_state
 
 # The labels fade from the state as t nears 1. Starting them larger keeps them readable for longer.
 LABEL_WEIGHT = 3.0
+# With few variables, late times decide how closely a design meets its labels, so they are drawn more often.
+# That changes the loss's weights, not its minimiser. With this many, early times matter as much.
+_UNIFORM_FROM = 48
 
 
 def source_state(noise: Array, labels: Array, label_weight: float = LABEL_WEIGHT) -> Array:
@@ -34,9 +37,10 @@ def flow_batches(designs: np.ndarray, conditions: np.ndarray, labels: np.ndarray
     def draw(rng: np.random.Generator, rows: int) -> tuple[np.ndarray, np.ndarray]:
         chosen = rng.integers(len(designs), size=rows)
         noise = rng.standard_normal((rows, designs.shape[1]), np.float32)
-        # Late times decide how closely a design meets its labels, so they are drawn more often. That
-        # changes the loss's weights, not its minimiser.
-        t = np.sqrt(rng.random((rows, 1), np.float32))
+        t = rng.random((rows, 1), np.float32)
+        late = round(rows * max(1 - designs.shape[1] / _UNIFORM_FROM, 0))
+        t[:late] = np.sqrt(t[:late])
+        rng.shuffle(t.ravel())
         source = source_state(noise, labels.take(chosen, axis=0))
         state, velocity = path(source, target_state(designs.take(chosen, axis=0), labels.shape[1]), t)
         return join(state, conditions.take(chosen, axis=0), t), velocity

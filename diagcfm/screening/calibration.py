@@ -25,7 +25,7 @@ _TRUSTED_FACTOR = 1.5
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """Held-out rows' `predictions`, error `scales` and `scores`, (truth - prediction) / scale, each (rows, L).
+    """Held-out rows' `predictions`, error `scales` and `scores`, error / scale, each (rows, L).
 
     `designs` counts the distinct designs among them: rows of one design are not independent evidence.
     """

@@ -11,7 +11,7 @@ __all__ = ["ErrorScale"]
 
 # Float32 cannot resolve standardised labels more finely.
 SMALLEST_ERROR = 1e-6
-# Trends are not extrapolated beyond these many standard deviations, or to more than e^4 times the usual error.
+# Trends are not extrapolated beyond these many deviations, or to more than e^4 times the usual error.
 _FEATURE_REACH = 3.0
 _TREND_REACH = 4.0
 # Priors: a trend of a tenth for each standard deviation is plausible; the weights may be e^2 off either way.

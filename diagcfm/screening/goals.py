@@ -95,7 +95,7 @@ class Goals:
 
     @staticmethod
     def kind(spec: Spec) -> object:
-        """Specs can be searched together if they differ only in their conditions and their labels' numbers."""
+        """Specs can be searched together if they differ only in conditions and in their labels' numbers."""
         labels = frozenset((name, asked.value is None) for name, asked in spec.labels.items())
         return labels, frozenset(spec.designs.items()), spec.objective
 

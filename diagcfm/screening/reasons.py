@@ -123,7 +123,8 @@ def _too_uncertain(search: Search, spec: Spec, choice: Choice) -> Reason:
     bar = search.known.surrogate.calibration.margin(level, limits) * choice.judged.scale[0]
     centre = choice.judged.labels[0].astype(float)
     lows, highs = labels.decode_values(np.stack([centre - bar, centre + bar]))
-    too_fine, too_near = [], []
+    too_fine: list[str] = []
+    too_near: list[str] = []
     for name, asked, low, high in zip(labels.order, asked_of, lows, highs, strict=True):
         if not asked.bare and not asked.low <= low <= high <= asked.high:
             clause = f"{asked.phrase(name)}, where the error is +-{(high - low) / 2:.2g}"

@@ -24,7 +24,7 @@ _ON_THE_LIMIT = 0.05
 
 @dataclass(frozen=True)
 class Choice:
-    """The designs for one spec, best first: those vouched for if `accepted`, else the nearest trusted ones."""
+    """One spec's designs, best first: those vouched for if `accepted`, else the nearest trusted ones."""
 
     accepted: bool
     judged: Judged

@@ -32,7 +32,7 @@ class Chain:
         self._miss, self._stalls = np.inf, 0
 
     def advance(self, labels: np.ndarray) -> bool:
-        """Learn the simulated labels (L,) of `design`, and choose the next. False if there is no use in it."""
+        """Learn the simulated labels (L,) of `design`, and choose the next. False if it is of no use."""
         if np.isnan(labels).any():
             self._stalls += 1
             self.design = self._goal.space.snap((self.design + self._best) / 2)

@@ -69,7 +69,7 @@ class Runner:
         return pd.DataFrame(list(self._used.values()), columns=list(self._schema.columns))
 
     def run(self, rows: pd.DataFrame) -> np.ndarray:
-        """The labels (rows, L) of these designs and conditions, in coordinate order; NaN where a run failed."""
+        """The labels (rows, L) of these designs and conditions, in coordinate order; NaN for a failure."""
         keys, records, names = self._keys(rows), rows.to_dict("records"), self._schema.labels.order
         wanted = {key: place for place, key in enumerate(keys) if key not in self._known}
         for place, answer in self._answers(

@@ -66,7 +66,7 @@ def test_native_steps_match_the_float64_reference(monkeypatch, instruction_set, 
 def test_wrong_arrays_are_refused_before_the_kernel(spoil):
     layers = random_layers((3, 5, 2), np.random.default_rng(0))
     spoil(layers)
-    with pytest.raises((ValueError, TypeError), match="wrong|incompatible"):
+    with pytest.raises((ValueError, TypeError), match=r"wrong|incompatible"):
         select_stepper("cpu")(layers, np.ones((4, 3), "f"), np.ones((4, 2), "f"), np.ones((1, 5), "f"))
 
 

@@ -18,7 +18,7 @@ def test_graph_training_follows_the_native_core():
     batches = table_batches(inputs, targets, np.arange(2000))
     errors = []
     for device in ("cpu", "cuda:0"):
-        net = Trainer(device).train(Recipe((33, 20), 400, 100, 1e-2), batches, np.random.default_rng(1))
+        net = Trainer(device).train(Recipe((65, 40, 33), 1200, 100, 1e-2), batches, np.random.default_rng(1))
         errors.append(np.abs(diagcfm.compile_network(net)(inputs) - targets).mean())
     assert errors[0] < 0.03
     assert errors[1] == pytest.approx(errors[0], rel=0.3)

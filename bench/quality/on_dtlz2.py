@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 from judging import ranges, scaled_errors, truly_met, within
 from scipy.spatial import KDTree
-from sklearn.metrics import roc_auc_score
 
+from diagcfm.paper.uncertainty import DISTANCES, auc, best_of, outside_targets, rejection
 from diagcfm.problems import dtlz2
 
 ROWS = 100_000
@@ -64,32 +64,19 @@ def measure(fit, size):
     inside = model.score(targets[: len(outside)], seed=1)
     for name in SCORES:
         gains = [
-            gain(errors, scored[name].to_numpy()) / gain(errors, errors)
-            for gain in (_best_of_ten, _rejection)
+            gain(errors, scored[name].to_numpy()) / gain(errors, errors) for gain in (best_of, rejection)
         ]
-        auc = roc_auc_score([0] * len(inside) + [1] * len(outside), [*inside[name], *outside[name]])
-        figures[f"`{name}`: best of ten, rejecting 20%, AUC"] = f"{gains[0]:.0%}, {gains[1]:.0%}, {auc:.2f}"
+        area = auc(inside[name].to_numpy(), outside[name].to_numpy())
+        figures[f"`{name}`: best of ten, rejecting 20%, AUC"] = f"{gains[0]:.0%}, {gains[1]:.0%}, {area:.3f}"
     return figures
 
 
-def _best_of_ten(errors, scores):
-    chosen = np.take_along_axis(
-        errors.reshape(-1, 10), scores.reshape(-1, 10).argmin(axis=1)[:, None], axis=1
-    )
-    return 1 - chosen.mean() / errors.mean()
-
-
-def _rejection(errors, scores):
-    return 1 - errors[scores <= np.quantile(scores, 0.8)].mean() / errors.mean()
-
-
 def _hard_targets(model, labels):
-    """The paper's H.3: points of a grid over [-0.1, 1.1] that lie 0.02 to 0.08 from the nearest row."""
-    axis = np.linspace(-0.1, 1.1, 35)
-    grid = np.stack(np.meshgrid(axis, axis, axis), axis=-1).reshape(-1, 3)
-    gaps = KDTree((labels - labels.min()) / ranges(model)).query(grid)[0]
-    chosen = np.random.default_rng(0).permutation(grid[(gaps >= 0.02) & (gaps <= 0.08)])[:2500]
-    return pd.DataFrame(chosen, columns=labels.columns) * ranges(model) + labels.min()
+    low, span = labels.min(), ranges(model)
+    points = outside_targets(
+        ((labels - low) / span).to_numpy(), DISTANCES["hard"], 2500, np.random.default_rng(0)
+    )
+    return pd.DataFrame(points, columns=labels.columns) * span + low
 
 
 def _impossible(model, size):
