@@ -86,7 +86,7 @@ def film_kernel(precision: str, lossless: bool, mode: int, across_stacks: bool) 
         results, trace = lane_view(scratch, 0, lanes), lane_view(scratch, trace_at, lanes)
         tile, fixed = (
             lane_view(scratch, tile_at, lanes),
-            (rows, interval, splat(real(1)), constants, lossless, True),
+            (rows, interval, splat(real(1)), constants, lossless, False),
         )
         outside = 0
         for first in range(start, stop, stack_step):

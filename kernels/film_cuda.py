@@ -1,28 +1,23 @@
-"""The thin-film CUDA kernel: the shared physics, with one thread for each stack and wavelength."""
+"""The thin-film CUDA kernel: the shared physics, with a thread for each wavelength and pair of stacks."""
 
 import functools
-import importlib
 import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-
-if not hasattr(np, "row_stack"):  # numba-cuda 0.30 still refers to this alias, which NumPy 2.5 removed.
-    np.row_stack = np.vstack  # type: ignore[attr-defined, unused-ignore]  # noqa: NPY201
-
-import numba.cuda
+from diagcfm.kernels.film_pairs import cuda, pair
 from diagcfm.kernels.film_physics import (
     BLOCK,
-    ONLY_R,
     PRECISIONS,
+    R_AND_T,
     SLOPES_OF_R,
+    SLOPES_OF_T,
     TRACE_PER_LAYER,
     Stack,
-    nearest_integer,
-    power_of_two,
     respond,
 )
+from numba.extending import register_jitable
 
 __all__ = ["cuda", "film_function", "launch", "trace_shape"]
 
@@ -31,33 +26,17 @@ MOST_BLOCKS = 2**30
 # Derivatives keep a trace for each thread. This many numbers hold enough threads to fill a GPU at 128 layers.
 TRACE_NUMBERS = 2**27
 
-# numba-cuda, or its simulator, takes the place of the module that Numba's stubs describe.
-cuda: Any = numba.cuda
 
-if not getattr(numba.config, "ENABLE_CUDASIM", False):
-    libdevice = importlib.import_module("numba.cuda.libdevice")
-    overload = importlib.import_module("numba.cuda.extending").overload
-
-    @overload(nearest_integer, target="cuda")
-    def _nearest_integer(x: Any) -> Callable:
-        rint = libdevice.rintf if x.bitwidth == 32 else libdevice.rint
-
-        def implementation(x: Any) -> Any:
-            return rint(x)
-
-        return implementation
-
-    @overload(power_of_two, target="cuda")
-    def _power_of_two(x: Any) -> Callable:
-        def implementation(x: Any) -> Any:
-            return math.exp2(x)
-
-        return implementation
+@register_jitable
+def _tasks(items: int, columns: int, with_slopes: bool) -> int:
+    """Derivatives are limited by their stores, so their threads take one stack each."""
+    return items if with_slopes else (items // columns + 1) // 2 * columns
 
 
 def film_function(precision: str, lossless: bool, mode: int) -> Callable:
     """The kernel before compiling. Its arrays are flat, as on the CPU, but `trace` has a column a thread."""
     constants, one = PRECISIONS[precision], np.dtype(precision).type(1)
+    with_slopes = mode >= SLOPES_OF_R
 
     def kernel(
         thickness: Any,
@@ -72,17 +51,30 @@ def film_function(precision: str, lossless: bool, mode: int) -> Callable:
         trace: Any,
     ) -> None:
         layers, thread = len(rows), cuda.grid(1)
-        own_trace = trace[:, thread if mode >= SLOPES_OF_R else 0]
-        for item in range(thread, len(reflectance), cuda.gridsize(1)):
+        for item in range(thread, _tasks(len(reflectance), columns, with_slopes), cuda.gridsize(1)):
             number, column = divmod(item, columns)
-            own, entry = thickness[number * layers :], column // BLOCK * block_size + column % BLOCK
-            stack = Stack(own, table[entry:], rows, interval, one, constants, lossless, False)
-            own_slopes = (
-                slopes[number * layers * columns + column :: columns] if mode >= SLOPES_OF_R else slopes
-            )
-            reflectance[item], t = respond(stack, mode, own_slopes, own_trace)
-            if mode != ONLY_R and mode != SLOPES_OF_R:
-                transmittance[item] = t
+            own_table = table[column // BLOCK * block_size + column % BLOCK :]
+            if with_slopes:
+                stack = Stack(
+                    thickness[number * layers :], own_table, rows, interval, one, constants, lossless, True
+                )
+                own_slopes = slopes[number * layers * columns + column :: columns]
+                reflectance[item], t = respond(stack, mode, own_slopes, trace[:, thread])
+                if mode == SLOPES_OF_T:
+                    transmittance[item] = t
+            else:
+                a, b = 2 * number, 2 * number + 1
+                if b * columns >= len(reflectance):  # The last of an odd number is paired with itself.
+                    b = a
+                both = pair(
+                    thickness[a * layers : (a + 1) * layers], thickness[b * layers : (b + 1) * layers]
+                )
+                stacks = Stack(both, own_table, rows, interval, pair(one, one), constants, lossless, True)
+                unused = pair(slopes, slopes)
+                r, t = respond(stacks, mode, unused, unused)
+                reflectance[a * columns + column], reflectance[b * columns + column] = r[0], r[1]
+                if mode == R_AND_T:
+                    transmittance[a * columns + column], transmittance[b * columns + column] = t[0], t[1]
 
     return kernel
 
@@ -103,7 +95,7 @@ def trace_shape(items: int, layers: int, mode: int) -> tuple[int, int]:
 
 def launch(precision: str, lossless: bool, mode: int, stream: Any, *arguments: Any) -> None:
     """Run the kernel on its `arguments`, which must hold at least one stack."""
-    *_, reflectance, _, _, trace = arguments
-    threads = trace.shape[1] if mode >= SLOPES_OF_R else len(reflectance)
+    *_, columns, reflectance, _, _, trace = arguments
+    threads = trace.shape[1] if mode >= SLOPES_OF_R else _tasks(len(reflectance), columns, False)
     blocks = min(math.ceil(threads / THREADS_PER_BLOCK), MOST_BLOCKS)
     _kernel(precision, lossless, mode)[blocks, THREADS_PER_BLOCK, stream](*arguments)

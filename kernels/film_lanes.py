@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from diagcfm.kernels.film_physics import nearest_integer, power_of_two
+from diagcfm.kernels.film_physics import larger, nearest_integer, power_of_two, smaller
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils, codegen, config
@@ -184,8 +184,8 @@ _lanewise(operator.sub, 2, lambda builder, _, a, b: builder.fsub(a, b, flags=_FU
 _lanewise(operator.mul, 2, lambda builder, _, a, b: builder.fmul(a, b, flags=_FUSE))
 _lanewise(operator.truediv, 2, lambda builder, _, a, b: builder.fdiv(a, b))
 _lanewise(operator.neg, 1, lambda builder, _, x: builder.fneg(x, flags=_FUSE))
-_lanewise(max, 2, _larger)
-_lanewise(min, 2, _smaller)
+_lanewise(larger, 2, _larger)
+_lanewise(smaller, 2, _smaller)
 _lanewise(abs, 1, _llvm_function("fabs"))
 _lanewise(nearest_integer, 1, _llvm_function("rint"))
 _lanewise(power_of_two, 1, _power_of_two)

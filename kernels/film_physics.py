@@ -9,8 +9,8 @@ substrate side to its ambient side:
 The matrix is real when the layer is lossless. A real factor common to its cosine and sine cancels in R, so
 both come from the two halves of a rational function and nothing is divided; T needs the product of the
 squared factors, which is called the gain here. Complex numbers are (real, imaginary) pairs, and a "number" is
-a scalar on the GPU and a vector of lanes on the CPU. Constants come from a `Precision`, because a Python
-literal would turn the GPU's float32 into float64.
+one or two scalars on the GPU and a vector of lanes on the CPU. Constants come from a `Precision`, because a
+Python literal would turn the GPU's float32 into float64.
 """
 
 import math
@@ -95,18 +95,26 @@ class Stack(NamedTuple):
     one: Number
     precision: Precision
     lossless: bool
-    # Start on a layer's sine two layers early. A CPU gains a tenth; a GPU has other threads to run meanwhile.
-    look_ahead: bool
+    on_gpu: bool
 
 
+# The next four run as written only in the CUDA simulator. Each target supplies their compiled forms.
 def nearest_integer(x: Number) -> Number:
-    """x rounded, in its own type. Each kernel supplies the compiled form."""
+    """x rounded, in its own type."""
     return np.rint(x)
 
 
 def power_of_two(x: Number) -> Number:
-    """2^x for a whole x <= 0. Each kernel supplies the compiled form."""
+    """2^x for a whole x <= 0."""
     return np.exp2(x)
+
+
+def larger(a: Number, b: Number) -> Number:
+    return np.maximum(a, b)
+
+
+def smaller(a: Number, b: Number) -> Number:
+    return np.minimum(a, b)
 
 
 @register_jitable
@@ -131,9 +139,9 @@ def _scaled(a: Complex, factor: Number) -> Complex:
 
 @register_jitable
 def _reciprocal(a: Complex, stack: Stack) -> Complex:
-    scale = stack.one / max(max(abs(a[0]), abs(a[1])), stack.precision.tiny)
+    scale = stack.one / larger(larger(abs(a[0]), abs(a[1])), stack.precision.tiny)
     re, im = _scaled(a, scale)
-    return _scaled((re, -im), scale / max(re * re + im * im, stack.one))
+    return _scaled((re, -im), scale / larger(re * re + im * im, stack.one))
 
 
 @register_jitable
@@ -210,7 +218,7 @@ def _cross(
 def _normalised(u: Complex, w: Complex, stack: Stack) -> tuple[Complex, Complex, Number]:
     # Behind an opaque layer a guided mode can cancel to exactly zero; `tiny` leaves a field to reflect.
     u = u[0] + stack.precision.tiny, u[1]
-    scale = stack.one / max(max(abs(u[0]), abs(u[1])), max(abs(w[0]), abs(w[1])))
+    scale = stack.one / larger(larger(abs(u[0]), abs(u[1])), larger(abs(w[0]), abs(w[1])))
     return _scaled(u, scale), _scaled(w, scale), scale
 
 
@@ -226,36 +234,47 @@ def _sensitivity(of_u: Complex, of_w: Complex, layer: int, stack: Stack) -> Comp
 
 
 @register_jitable
+def _step(layer: int, state: tuple, stack: Stack, mode: int, slopes: Numbers, trace: Numbers) -> tuple:
+    """The state of `_sweep` after one more layer."""
+    u, w, flux, (circular, next_phase) = state
+    if stack.on_gpu:
+        circular, ahead = _circular(_phase(layer, stack), stack), (circular, next_phase)
+    else:  # A CPU gains a tenth by starting on each sine two layers early. A GPU has other threads to run.
+        ahead = _circular(next_phase, stack), _phase_if_any(layer - 2, stack)
+    at = TRACE_PER_LAYER * layer
+    if mode == SLOPES_OF_R:
+        slopes[layer], trace[at] = _sensitivity(_times(u, u), _times(w, w), layer, stack)
+    elif mode == SLOPES_OF_T:
+        (slopes[layer], trace[at]), (trace[at + 1], trace[at + 2]) = u, w
+    u, w, gain = _cross(u, w, layer, circular, stack)
+    if mode == SLOPES_OF_R:
+        trace[at + 1] = gain
+    return u, w, flux * gain, ahead
+
+
+@register_jitable
 def _sweep(stack: Stack, mode: int, slopes: Numbers, trace: Numbers) -> tuple[Complex, Complex, Number]:
     """The fields at the ambient of a wave in the substrate, and that wave's flux on the same scale."""
     one, layer = stack.one, len(stack.rows)
     u, w = (one, one - one), (one * stack.table[SUBSTRATE_IM], -one * stack.table[SUBSTRATE_RE])
     flux = one * stack.table[SUBSTRATE_RE]
-    next_circular, later_phase = (
-        _circular(_phase_if_any(layer - 1, stack), stack),
-        _phase_if_any(layer - 2, stack),
-    )
+    ahead = _circular(_phase_if_any(layer - 1, stack), stack), _phase_if_any(layer - 2, stack)
     # While loops compile to far fewer integer instructions than ranges that count down.
     while layer > 0:
-        first = max(layer - stack.interval, 0)
+        first, state = max(layer - stack.interval, 0), (u, w, flux, ahead)
+        # Unrolled by hand, as the GPU's compiler will not: a third of a short step would go into counting.
+        while stack.on_gpu and stack.lossless and layer - 4 >= first:
+            layer -= 4
+            state = _step(layer + 3, state, stack, mode, slopes, trace)
+            state = _step(layer + 2, state, stack, mode, slopes, trace)
+            state = _step(layer + 1, state, stack, mode, slopes, trace)
+            state = _step(layer, state, stack, mode, slopes, trace)
         while layer > first:
             layer -= 1
-            if stack.look_ahead:
-                circular, next_circular = next_circular, _circular(later_phase, stack)
-                later_phase = _phase_if_any(layer - 2, stack)
-            else:
-                circular = _circular(_phase(layer, stack), stack)
-            at = TRACE_PER_LAYER * layer
-            if mode == SLOPES_OF_R:
-                slopes[layer], trace[at] = _sensitivity(_times(u, u), _times(w, w), layer, stack)
-            elif mode == SLOPES_OF_T:
-                (slopes[layer], trace[at]), (trace[at + 1], trace[at + 2]) = u, w
-            u, w, gain = _cross(u, w, layer, circular, stack)
-            flux = flux * gain
-            if mode == SLOPES_OF_R:
-                trace[at + 1] = gain
+            state = _step(layer, state, stack, mode, slopes, trace)
+        u, w, flux, ahead = state
         u, w, scale = _normalised(u, w, stack)
-        flux = min(flux * scale * scale, stack.precision.four)  # Normalised fields cannot carry more.
+        flux = smaller(flux * scale * scale, stack.precision.four)  # Normalised fields cannot carry more.
         if mode == SLOPES_OF_R:
             trace[TRACE_PER_LAYER * first + 1] = trace[TRACE_PER_LAYER * first + 1] * scale * scale
     return u, w, flux
@@ -296,8 +315,8 @@ def respond(stack: Stack, mode: int, slopes: Numbers, trace: Numbers) -> tuple[N
     inverse = _reciprocal((ambient * u[0] - w[1], ambient * u[1] + w[0]), stack)
     r = _times((ambient * u[0] + w[1], ambient * u[1] - w[0]), inverse)
     entering = _scaled(inverse, stack.precision.four * ambient)
-    reflectance = min(r[0] * r[0] + r[1] * r[1], stack.one)
-    transmittance = min(flux * (entering[0] * inverse[0] + entering[1] * inverse[1]), stack.one)
+    reflectance = smaller(r[0] * r[0] + r[1] * r[1], stack.one)
+    transmittance = smaller(flux * (entering[0] * inverse[0] + entering[1] * inverse[1]), stack.one)
     if mode == SLOPES_OF_R:
         _finish_slopes_of_r(_times(_times((r[1], r[0]), entering), inverse), stack, slopes, trace)
     elif mode == SLOPES_OF_T:

@@ -26,10 +26,12 @@ random = np.random.default_rng(0)
 
 modes = ONLY_R, R_AND_T, SLOPES_OF_R, SLOPES_OF_T
 for precision, k, mode in itertools.product(("float32", "float64"), (0, 0.2), modes):
-    film = Film([1.4, 2.3 + k * 1j, 1.4, 1.9], np.linspace(400, 800, 35), 1.0, 1.5 + 0.1j, 35, "unpolarized")
-    thickness = random.uniform(0, 300, (2, 4)).astype(precision)
+    film = Film(
+        [1.4, 2.3 + k * 1j, 1.4, 1.9, 1.6, 2.1], np.linspace(400, 800, 35), 1.0, 1.5 + 0.1j, 35, "unpolarized"
+    )
+    thickness = random.uniform(0, 300, (3, 6)).astype(precision)
     known = film.respond(thickness, mode)
-    film.tables(precision)[0] = film.tables(precision)[0]._replace(interval=3)
+    film.tables(precision)[0] = film.tables(precision)[0]._replace(interval=5)
     for ours, theirs in zip(film.respond(torch.tensor(thickness), mode), known, strict=True):
         assert_allclose(
             ours, theirs, atol=100 * np.finfo(precision).eps * np.abs(theirs).max(initial=0), rtol=0
