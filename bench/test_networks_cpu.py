@@ -4,6 +4,7 @@ import ctypes
 import functools
 import os
 import subprocess
+import sys
 import time
 import timeit
 from concurrent.futures import ThreadPoolExecutor
@@ -70,3 +71,34 @@ def test_network(compare, peak, shape, task, rows):
         time_call(case.peer, "OpenVINO", peers.openvino(work, x, "float32"))
         for arithmetic in ["int8", "bf16"] if peers.openvino_has_bf16() else ["int8"]:
             time_call(case.peer, f"OpenVINO {arithmetic}", peers.openvino(work, x, arithmetic), tier=NARROW)
+
+
+@pytest.fixture
+def busy_cores():
+    """Two processes for each core that never sleep."""
+    rivals = [
+        subprocess.Popen([sys.executable, "-S", "-c", "while True: pass"]) for _ in range(2 * peers.THREADS)
+    ]
+    yield
+    for rival in rivals:
+        rival.kill()
+        rival.wait()
+
+
+@pytest.mark.usefixtures("busy_cores")
+@pytest.mark.parametrize(
+    ("shape", "rows", "calls"), [("3x512", 1, 200), ("4x128", 10, 800), ("4x128", 1024, 8)]
+)
+def test_oversubscribed(compare, shape, rows, calls):
+    """Each sample spans many time slices, so that a stall counts in full."""
+    work = Work(shape, "Euler-30")
+    call, x = work.compiled("float32"), work.rows(rows)
+
+    def repeat(threads):
+        torch.set_num_threads(threads)
+        for _ in range(calls):
+            call(x)
+
+    case = compare("Beside two busy processes a core", f"{shape} Euler-30, {calls} x {rows} rows", seconds=1)
+    case.peer("one thread", lambda: repeat(1), tier="single thread")
+    case.ours("all threads", lambda: repeat(peers.THREADS))

@@ -12,6 +12,7 @@
 
 #include "ensemble.h"
 #include "jacobian.h"
+#include "scaled_module.h"
 #include "targets.h"
 
 namespace py = pybind11;
@@ -204,11 +205,14 @@ PYBIND11_MODULE(_native, module) {
   module.def("instruction_sets", available_targets);
   module.def("fast_arithmetic", fast_arithmetic);
   bind_training(module);
+  bind_scaled(module, view_members, PythonCaller::run<const std::function<void(Caller&)>&>);
 
   py::class_<Ensemble>(module, "Ensemble")
-      .def(py::init([](const MembersArgument& members, const std::string& target, bool fast) {
-        return Ensemble(view_members(members), parse_target(target),
-                        fast ? Precision::fast : Precision::float32);
+      .def(py::init([](const MembersArgument& members, const std::string& target, int bits) {
+        const Precision precision = bits == 8    ? Precision::int8
+                                    : bits == 16 ? Precision::int16
+                                                 : Precision::float32;
+        return Ensemble(view_members(members), parse_target(target), precision);
       }))
       .def("evaluate", evaluate)
       .def("integrate", integrate);

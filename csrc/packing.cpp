@@ -68,9 +68,9 @@ bool is_dense(const LayerSource& source) {
 
 Arithmetic choose_arithmetic(const LayerSource& source, bool first, const LayerKernels& kernels,
                              Precision precision) {
-  if (precision == Precision::fast && source.inputs >= kFewestIntegerInputs) {
+  if (precision != Precision::float32 && source.inputs >= kFewestIntegerInputs) {
     // The caller's own numbers, a flow's state among them, need more than 8 bits.
-    if (kernels.has_int8 && !first) return Arithmetic::int8;
+    if (precision == Precision::int8 && kernels.has_int8 && !first) return Arithmetic::int8;
     if (kernels.has_int16) return Arithmetic::int16;
   }
   const bool large = source.inputs >= kFewestPairedInputs && source.outputs >= kFewestPairedOutputs;
@@ -244,7 +244,7 @@ PackedNetwork::PackedNetwork(const NetworkSource& source, const LayerKernels& ke
   memory_ = Buffer(floats);
   float* memory = memory_.data();
   std::optional<Probes> probes;
-  if (precision == Precision::fast && kernels.has_int8) probes.emplace(source.front().inputs);
+  if (precision == Precision::int8 && kernels.has_int8) probes.emplace(source.front().inputs);
   for (size_t index = 0; index < source.size(); ++index) {
     Packer(source[index], layers_[index], kernels, memory).pack(probes);
     if (probes) probes->pass(source[index]);

@@ -26,7 +26,8 @@ using NetworkSource = std::vector<LayerSource>;
 // Throws std::invalid_argument unless the layers of each network fit together, and the networks' ends match.
 void check_members(const std::vector<NetworkSource>& members);
 
-enum class Precision { float32, fast };
+// The narrowest arithmetic that layers may use, where the target has it and it is faster.
+enum class Precision { float32, int16, int8 };
 
 class PackedNetwork {
  public:

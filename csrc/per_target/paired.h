@@ -74,10 +74,18 @@ struct Paired {
             add_triple(sums[row][vector], x, y, z, wx[vector], wy[vector], wz[vector]);
           }
         }
-        if constexpr (kRows > 6) {
+        if (kRows > 6 && ahead_step > 0) {
           prefetch_to_l2(ahead);
           prefetch_to_l2(ahead + 3 * ahead_step / 2);
           ahead += 3 * ahead_step;
+        } else if (kRows > 6) {
+          // A lone tall tile reads too slowly for the hardware to fetch far enough ahead from main memory.
+          constexpr size_t kBytesAhead = 3072;
+          DIAGCFM_UNROLL
+          for (int line = 0; line < 3 * kVectors; ++line) {
+            prefetch_to_l1(reinterpret_cast<uintptr_t>(weights + line / 3 * strip + line % 3 * kLanes) +
+                           kBytesAhead);
+          }
         }
       }
     }

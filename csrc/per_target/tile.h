@@ -34,6 +34,10 @@ struct Tile {
   const float* weights() const { return layer.weights + first_vector * layer.strip_floats; }
 };
 
+DIAGCFM_INLINE void prefetch_to_l1(uintptr_t address) {
+  __builtin_prefetch(reinterpret_cast<const void*>(address));
+}
+
 DIAGCFM_INLINE void prefetch_to_l2(uintptr_t address) {
   __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
 }

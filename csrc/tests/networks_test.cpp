@@ -186,8 +186,10 @@ void check_that_a_long_call_stops(Target target) {
 }  // namespace
 
 void test_networks(Target target) {
-  for (Precision precision : {Precision::float32, Precision::fast}) {
-    const double tolerance = precision == Precision::fast ? 2e-2 : 1e-5;
+  for (Precision precision : {Precision::float32, Precision::int16, Precision::int8}) {
+    const double tolerance = precision == Precision::int8    ? 2e-2
+                             : precision == Precision::int16 ? 2e-3
+                                                             : 1e-5;
     const std::vector<size_t> flows[] = {{9, 8}, {8, 33, 17, 5}, {40, 67, 97, 37}};
     for (const auto& sizes : flows) {
       const Members members(sizes);
@@ -197,7 +199,7 @@ void test_networks(Target target) {
       for (size_t rows : {1, 13}) check_rollouts(members, ensemble, rows, tolerance);
     }
     // Too large for an L2 cache, so few rows are shared out by layer.
-    const Members wide({12, 1030, precision == Precision::fast ? 900u : 250u, 9});
+    const Members wide({12, 1030, precision == Precision::int8 ? 900u : 250u, 9});
     check_values(wide, Ensemble(wide.sources, target, precision), 3, tolerance);
   }
   const std::vector<size_t> differentiated[] = {{1, 1}, {7, 3}, {12, 70, 65, 3}, {2, 35, 130, 19}};

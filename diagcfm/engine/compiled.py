@@ -26,7 +26,7 @@ __all__ = [
     "compile_network",
 ]
 
-PRECISIONS = ("float32", "fast")
+PRECISIONS = ("float32", "fast", "fast16")
 FIXED_STEP_METHODS = ("euler", "rk4")
 METHODS = (*FIXED_STEP_METHODS, "dopri5")
 # Far beyond the point where float32 rounding outweighs the solver's error.
@@ -211,8 +211,9 @@ def compile_network(
 ) -> CompiledNetwork:
     """Copy a Sequential of Linear layers with ReLU, LeakyReLU or SiLU between them, for fast evaluation.
 
-    `precision` is "float32" or "fast"; `backend` is "auto", "native", "triton" or "reference". Compiled calls
-    return float32: NumPy for NumPy input, and a tensor on the same device for a tensor.
+    `precision` is "float32", "fast" (the narrowest arithmetic that pays) or "fast16" (no fewer than 16 bits).
+    `backend` is "auto", "native", "triton" or "reference". Compiled calls return float32: NumPy for NumPy
+    input, and a tensor on the same device for a tensor.
     """
     return CompiledNetwork([net], precision, backend)
 

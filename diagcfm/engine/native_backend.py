@@ -26,6 +26,10 @@ __all__ = [
 ]
 
 NO_ACTIVATION = Activation("")
+# Int8 moves a typical output of a random network by 1 to 2% of its size. A network whose outputs mostly move
+# by more than this amplifies rounding, as closely fitted ones do, so "fast" gives it 16 bits.
+MOST_INT8_ERROR = 0.025
+TRIAL_ROWS = 256
 
 
 def instruction_sets() -> list[str]:
@@ -43,7 +47,7 @@ def instruction_set() -> str:
 
 
 def fast_arithmetic() -> str:
-    """What hidden layers multiply in at precision="fast": "int8", "int16" or "float32"."""
+    """The narrowest arithmetic that precision="fast" has here: "int8", "int16" or "float32"."""
     return _native.fast_arithmetic(instruction_set())
 
 
@@ -56,19 +60,37 @@ def _layers(network: Network) -> list[tuple[np.ndarray, np.ndarray, str, float]]
     return [(weight, bias, *activation) for weight, bias, activation in layers]
 
 
-def _pack(networks: Sequence[Network], precision: str) -> Any:
-    return _native.Ensemble(list(map(_layers, networks)), instruction_set(), precision == "fast")
+def _pack(networks: Sequence[Network], precision: str, timed: bool) -> Any:
+    """`timed` says that the last input is a flow's time."""
+    pack = functools.partial(_native.Ensemble, list(map(_layers, networks)), instruction_set())
+    if precision == "float32":
+        return pack(32)
+    wide = pack(16)
+    if precision == "fast16" or fast_arithmetic() != "int8":
+        return wide
+    narrow = pack(8)
+    rows = np.random.default_rng(0).uniform(-2, 2, (TRIAL_ROWS, networks[0].inputs)).astype(np.float32)
+    if timed:
+        rows[:, -1] = np.linspace(0, 1, TRIAL_ROWS)
+    exact, rounded = (packed.evaluate(rows, None, None, False).astype(float) for packed in (wide, narrow))
+    with np.errstate(invalid="ignore"):  # The trial rows may overflow.
+        close = np.linalg.norm(rounded - exact, axis=0) <= MOST_INT8_ERROR * np.linalg.norm(exact, axis=0)
+    return narrow if close.mean() >= 0.5 else wide
 
 
 class Mlp:
+    timed = False
+
     def __init__(self, network: Network, precision: str, device: None) -> None:
-        self.packed = _pack([network], precision)
+        self.packed = _pack([network], precision, self.timed)
 
     def evaluate(self, x: np.ndarray) -> np.ndarray:
         return self.packed.evaluate(x, None, None, False)
 
 
 class Flow(Mlp):
+    timed = True
+
     def velocity(self, state: np.ndarray, t: float | np.ndarray, conditions: np.ndarray | None) -> np.ndarray:
         return self.packed.evaluate(state, conditions, t, False)
 
@@ -85,9 +107,11 @@ class Flow(Mlp):
 
 
 class Ensemble:
+    timed = False
+
     def __init__(self, networks: Sequence[Network], precision: str, device: None) -> None:
         self.networks = networks
-        self.packed = _pack(networks, precision)
+        self.packed = _pack(networks, precision, self.timed)
 
     @functools.cached_property
     def packed_for_jacobian(self) -> Any:
@@ -101,6 +125,8 @@ class Ensemble:
 
 
 class FlowEnsemble(Ensemble):
+    timed = True
+
     def analyze(
         self, state: np.ndarray, conditions: np.ndarray | None, steps: int, method: str
     ) -> tuple[np.ndarray, np.ndarray]:

@@ -215,7 +215,7 @@ def test_choice_of_instruction_set(monkeypatch):
 )
 def test_the_extension_itself_refuses_arrays_that_do_not_fit(arguments):
     packed = _native.Ensemble(
-        [[(np.ones((3, 6), np.float32), np.ones(3, np.float32), "", 0)]], "portable", False
+        [[(np.ones((3, 6), np.float32), np.ones(3, np.float32), "", 0)]], "portable", 32
     )
     assert packed.evaluate(STATE, CONDITIONS, 0.5, False).shape == (5, 3)
     with pytest.raises((TypeError, ValueError), match=r"expected|wrong"):

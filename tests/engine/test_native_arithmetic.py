@@ -11,8 +11,10 @@ pytestmark = pytest.mark.usefixtures("instruction_set")
 
 
 def tolerance(precision):
-    arithmetic = describe_backend().fast_arithmetic if precision == "fast" else "float32"
-    return {"float32": 1e-5, "int16": 2e-3, "int8": 1.5e-2}[arithmetic]
+    arithmetic = describe_backend().fast_arithmetic
+    if precision == "float32" or arithmetic == "float32":
+        return 1e-5
+    return 1.5e-2 if (precision, arithmetic) == ("fast", "int8") else 2e-3
 
 
 def error(network, x, precision):
@@ -32,9 +34,17 @@ def test_fast_endpoint(size, hidden, activation):
 
 
 @pytest.mark.parametrize("width", [*range(31, 36), 47, 48, 49, 63, 64, 65, 66, 97, 129, 257])
-@pytest.mark.parametrize("precision", ["float32", "fast"])
+@pytest.mark.parametrize("precision", ["float32", "fast", "fast16"])
 def test_widths_that_leave_partial_words_and_vectors(width, precision):
     assert error(random_network([width] * 3), random_rows(23, width), precision) < tolerance(precision)
+
+
+def test_fast_takes_more_bits_for_a_network_that_amplifies_rounding():
+    """The outputs are small differences between two nearly equal halves of the hidden layer."""
+    first, last = random_network([8, 64, 5]).weights
+    weights = [np.vstack([first, first + 0.02 * random_rows(64, 8)]), np.hstack([last, -last])]
+    network = Network.silu(weights, [np.zeros(128), np.zeros(5)])
+    assert error(network, random_rows(100, 8), "fast") < 1.5e-2
 
 
 def test_fast_is_float32_where_nothing_is_faster_and_for_jacobians():
@@ -44,7 +54,7 @@ def test_fast_is_float32_where_nothing_is_faster_and_for_jacobians():
     np.testing.assert_array_equal(fast.jacobian(x)[2], plain.jacobian(x)[2])
 
 
-@pytest.mark.parametrize("precision", ["float32", "fast"])
+@pytest.mark.parametrize("precision", ["float32", "fast", "fast16"])
 class TestScaling:
     @pytest.mark.parametrize("scale", [1e-20, 1e-3, 1e4, 1e20])
     def test_rows_of_any_size_need_no_calibration(self, precision, scale):
