@@ -226,7 +226,7 @@ def _legend(plot: Plot) -> None:
         handles, labels = axes.get_legend_handles_labels()
         entries |= dict(zip(labels, handles, strict=True))
     legend = plot.legend(
-        list(entries.values()), list(entries), loc="outside upper left", ncols=4, frameon=False, fontsize=9
+        list(entries.values()), list(entries), loc="outside upper left", ncols=5, frameon=False, fontsize=9
     )
     for handle in legend.legend_handles:
         if isinstance(handle, PathCollection):

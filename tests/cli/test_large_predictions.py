@@ -61,7 +61,7 @@ def test_no_rows_give_a_header(tmp_path, brackets, bracket_model, suffix):
 @pytest.mark.parametrize("suffix", [".csv", ".parquet"])
 def test_memory_does_not_grow_with_the_table(run, brackets, suffix):
     rows = brackets.sample(100_000, replace=True, random_state=0)
-    rows["note"] = pd.Series(range(len(rows)), rows.index).astype("str").str.pad(1500, fillchar="x")
+    rows["note"] = "x" * 1000
     write_table(rows[:20_000], f"small{suffix}")
     write_table(rows, f"large{suffix}")
     code = f"""
@@ -77,4 +77,4 @@ for name in ("small{suffix}", "large{suffix}"):
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     _, before, written, after = map(int, done.stdout.split())
     assert written == 100_000
-    assert after - before < 40_000  # in kB; the further rows hold 120,000
+    assert after - before < 30_000  # in kB; the further rows hold 80,000

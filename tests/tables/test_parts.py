@@ -85,7 +85,7 @@ def test_a_pipe_is_read_once(tmp_path):
 
 def test_an_interruption_is_not_blamed_on_the_file(tmp_path, monkeypatch):
     class Interrupted(io.BytesIO):
-        def read(self, size):
+        def read1(self, size):
             signal.default_int_handler(signal.SIGINT, None)
 
     (tmp_path / "a.csv").write_text("x,y\n1,2\n")
