@@ -14,10 +14,11 @@ test: $(VENV)/with-test
 lint: $(VENV)/with-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-# kernels/ is installed as diagcfm.kernels, so mypy reads a copy in that layout.
+# kernels/ is installed as diagcfm.kernels, so the last two read a copy in that layout.
 	rm -rf build/typecheck && mkdir -p build/typecheck
 	cp -R diagcfm build/typecheck/ && cp -R kernels build/typecheck/diagcfm/
 	$(BIN)/mypy build/typecheck/diagcfm
+	cd build/typecheck && $(abspath $(BIN))/lint-imports --no-cache --config ../../pyproject.toml
 
 bench: $(VENV)/with-bench
 	$(BIN)/pytest bench/ --benchmark-only --benchmark-quiet

@@ -96,15 +96,24 @@ def _jump(x: np.ndarray) -> np.ndarray:
     return np.stack([x[:, 1] * x[:, 2] + 1.5 * beyond, x[:, 3] + x[:, 0] * x[:, 4]], 1)
 
 
+def _bubble(x: np.ndarray) -> np.ndarray:
+    """Both labels leap at the surface of a ball, in opposite directions."""
+    inside = np.square(x[:, :3] - 0.4).sum(axis=1) < 0.2
+    return np.stack([x[:, 0] + x[:, 3] ** 2 - 0.8 * inside, x[:, 1] * (1 + inside) + 0.5 * x[:, 4]], 1)
+
+
 def _decades(x: np.ndarray) -> np.ndarray:
-    """A cantilever's tip deflection and mass, over about nine and five decades."""
-    length, width, height, modulus = (10 ** (1.5 * x[:, :4] - 1)).T
-    return np.stack([4e-6 * length**3 / (modulus * width * height**3), 7800 * length * width * height], 1)
+    """A tube reactor's pressure drop and conversion, each over about eight decades."""
+    radius, length, flow = (10 ** (1.3 * x[:, :3] - 1)).T
+    rate = 1e6 * np.exp(-6000 / (280 + 170 * x[:, 3]))
+    drop = flow * length / radius**4 * (1 + 0.02 * flow / radius)
+    return np.stack([drop, -np.expm1(-rate * radius**2 * length / flow)], 1)
 
 
 PROBLEMS = {
     "dtlz2": dtlz2(),
     "branches": Problem(4, _branches),
     "jump": Problem(5, _jump),
+    "bubble": Problem(5, _bubble),
     "decades": Problem(4, _decades),
 }

@@ -21,6 +21,7 @@ _MOST_TAIL_GROWTH = 2.0
 # The model is not trusted where its error scale is this many times that of nearly every held-out row.
 _TRUSTED_QUANTILE = 0.995
 _TRUSTED_FACTOR = 1.5
+_ALWAYS_TRUSTED = 1e-3  # Standard deviations.
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,7 +107,7 @@ class Calibration:
     @cached_property
     def trusted_scale(self) -> np.ndarray:
         """The largest scale (L,) at which the held-out rows still speak for a design."""
-        return _TRUSTED_FACTOR * _quantile(self.scales, _TRUSTED_QUANTILE)
+        return np.maximum(_TRUSTED_FACTOR * _quantile(self.scales, _TRUSTED_QUANTILE), _ALWAYS_TRUSTED)
 
     def _cloud(self, labels: np.ndarray) -> Cloud:
         if (key := labels.tobytes()) not in self._memo:

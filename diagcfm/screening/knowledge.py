@@ -1,6 +1,9 @@
 """All that screening needs of a fitted model."""
 
 from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
 
 from diagcfm.flow.generator import Generator
 from diagcfm.screening.support import Support
@@ -8,6 +11,8 @@ from diagcfm.screening.surrogate import Surrogate
 from diagcfm.tables import Schema
 
 __all__ = ["Knowledge"]
+
+_SLOPE_ROWS = 256
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -18,3 +23,13 @@ class Knowledge:
     generator: Generator
     surrogate: Surrogate
     support: Support
+
+    def slopes(self, inputs: np.ndarray) -> np.ndarray:
+        """How steep each label is (rows, L), along the design variables."""
+        return np.linalg.norm(self.surrogate.jacobian(inputs)[:, :, : self.schema.designs.width], axis=2)
+
+    @cached_property
+    def usual_slopes(self) -> np.ndarray:
+        """Each label's median slope (L,) at the table's rows. A label that is mostly flat gets a floor."""
+        inputs = np.hstack([self.support.designs[:_SLOPE_ROWS], self.support.conditions[:_SLOPE_ROWS]])
+        return np.maximum(np.median(self.slopes(inputs), axis=0), 0.1)

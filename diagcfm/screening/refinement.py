@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from diagcfm.screening.goals import Goals
-from diagcfm.screening.support import Support
-from diagcfm.screening.surrogate import Surrogate
+from diagcfm.screening.knowledge import Knowledge
 from diagcfm.tables import DesignSpace
 
 __all__ = ["Judged", "Refiner", "gauss_newton_step"]
@@ -21,6 +20,8 @@ _FIRST_DAMPING = 1e-3
 _CLOSE_ENOUGH = 0.02
 _DAMPING_GROWTH = 30.0
 _MOST_DAMPING = 10.0
+# Beyond this many times a label's usual slope, its error is taken to grow with the slope.
+_STEEP = 1.5
 
 
 @dataclass
@@ -54,21 +55,24 @@ class Refiner:
     rows have shown, and `allowed(designs, specs)` agrees.
     """
 
-    surrogate: Surrogate
-    support: Support
+    known: Knowledge
     allowed: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
 
     def judge(self, designs: np.ndarray, goals: Goals, check_trust: bool = True) -> Judged:
         """Predict the designs' labels and compare them with the goals."""
-        calibration, inputs = self.surrogate.calibration, np.hstack([designs, goals.conditions])
-        labels, own_scale = self.surrogate.predict(inputs)
+        calibration, inputs = self.known.surrogate.calibration, np.hstack([designs, goals.conditions])
+        labels, own_scale = self.known.surrogate.predict(inputs)
         scale = calibration.for_chosen(labels, own_scale, goals.pushed)
+        if goals.pushed.any() or goals.objective:
+            # Pushing leads up to cliffs, whose exact place the rows cannot tell.
+            steepness = self.known.slopes(inputs) / (_STEEP * self.known.usual_slopes)
+            scale *= np.maximum(steepness, 1)
         residual = (labels - labels.clip(*goals.aim(scale))) / calibration.usual_scale
         trusted = np.isfinite(scale).all(axis=1)
         if check_trust:
             trusted &= (own_scale <= calibration.trusted_scale)[:, goals.matters].all(axis=1)
-            by_input, by_label = self.support.input_cloud, self.support.label_cloud
-            gap = goals.condition_gap.clip(max=self.support.condition_cloud.radius)
+            by_input, by_label = self.known.support.input_cloud, self.known.support.label_cloud
+            gap = goals.condition_gap.clip(max=self.known.support.condition_cloud.radius)
             trusted &= by_input.distance(inputs) <= np.hypot(by_input.radius, gap)
             trusted &= by_label.distance(labels) <= by_label.radius
             if self.allowed:
@@ -93,14 +97,14 @@ class Refiner:
             self._pursue(judged, goals)
 
     def _stepped(self, judged: Judged, goals: Goals, damping: np.ndarray) -> np.ndarray:
-        usual = self.surrogate.calibration.usual_scale
+        usual = self.known.surrogate.calibration.usual_scale
         held = (judged.residual != 0) | ~np.isnan(goals.centre) & (goals.objective is None or goals.bare)
         jacobian = self._jacobian(judged, goals) * (held / usual)[:, :, None]
         return gauss_newton_step(judged.designs, jacobian, judged.residual, goals.space, damping)
 
     def _jacobian(self, judged: Judged, goals: Goals) -> np.ndarray:
         size = judged.designs.shape[1]
-        return self.surrogate.jacobian(np.hstack([judged.designs, goals.conditions]))[:, :, :size]
+        return self.known.surrogate.jacobian(np.hstack([judged.designs, goals.conditions]))[:, :, :size]
 
     def _pursue(self, judged: Judged, goals: Goals) -> None:
         """Step down the objective and back within the limits, for as long as that gains something."""

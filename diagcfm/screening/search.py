@@ -90,7 +90,7 @@ def _search_block(
     allowed = None
     if settings.feasible:
         allowed = partial(_allowed, settings.feasible, goals.space, condition_table(specs, known.schema))
-    refiner = Refiner(known.surrogate, known.support, allowed)
+    refiner = Refiner(known, allowed)
     singles = [goals[row : row + 1] for row in range(len(specs))]
 
     survivors = [

@@ -152,6 +152,17 @@ def test_the_gap_of_a_discontinuity_is_refused():
     assert result.verdicts["accepted"].tolist() == [False, False, True]
 
 
+def test_an_objective_is_not_pushed_over_a_cliff():
+    problem = PROBLEMS["jump"]
+    model = diagcfm.fit(problem.table(300), problem.labels, progress=False)
+    limits = np.linspace(0.15, 0.9, 10)
+    designs = model.design(
+        [{"y2": "max", "y1": f"<={limit}"} for limit in limits], candidates=4000, seed=0
+    ).designs
+    assert len(designs) >= 80
+    assert (problem(designs)["y1"] <= limits[designs["spec"]]).mean() >= 0.9
+
+
 def test_a_mistake_that_all_members_share_is_not_sold_as_a_design(problem):
     """Smoothing carries the predictions below zero in the corners, where no design can follow."""
     table = problem.table(2000)
