@@ -1,5 +1,6 @@
 """What `fit` shows while it works. It all goes to standard error."""
 
+import sys
 import time
 from types import TracebackType
 
@@ -14,8 +15,16 @@ class Display:
     """Lines of text, and a bar for the stage in hand. Without a terminal, each stage is one line."""
 
     def __init__(self, shown: bool) -> None:
-        self._console = Console(stderr=True, quiet=not shown, markup=False, emoji=False, highlight=False)
-        live = shown and (self._console.is_terminal or self._console.is_jupyter)
+        self._console = Console(
+            stderr=True,
+            quiet=not shown,
+            markup=False,
+            emoji=False,
+            highlight=False,
+            force_jupyter=False,
+            force_terminal=sys.stderr.isatty(),
+        )
+        live = shown and self._console.is_terminal
         columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
         self._bar = Progress(*columns, console=self._console, transient=True, disable=not live)
         self._task = self._bar.add_task("Preparing", total=None)

@@ -13,6 +13,9 @@ from scipy.spatial.distance import pdist
 
 import diagcfm
 from diagcfm.problems import PROBLEMS
+from diagcfm.screening.answers import answer
+from diagcfm.screening.search import Search, Settings
+from diagcfm.screening.spec import parse_specs
 
 TARGET = {"y1": 0.6, "y2": 0.8, "y3": 0.9}
 
@@ -225,3 +228,14 @@ def test_the_cpu_path_never_imports_torch(model, tmp_path):
         "print([name for name in ('torch', 'scipy', 'matplotlib', 'numba') if name in sys.modules])"
     )
     assert subprocess.check_output([sys.executable, "-c", script, tmp_path / "model"], text=True) == "[]\n"
+
+
+def test_the_first_pass_runs_on_tensors_as_it_does_on_a_gpu(beam_model):
+    specs = [{"deflection": "<=0.005", "mass": "min", "load": 300, "material": "Steel", "width": 0.015}]
+    specs += [{"mass": "<=3", "load": 300, "width": 0.02, "height": 0.03}]
+    settings = Settings(5, 5000, 0.9, 0, "float32", "cpu:0", None)
+    designs, verdicts, _ = answer(Search(beam_model, settings), parse_specs(specs, beam_model.schema))
+    assert verdicts["accepted"].all()
+    assert len(designs) == 10
+    assert (simulate(designs[:5])["deflection"] <= 0.005).all()
+    assert (simulate(designs[5:])["mass"] <= 3).all()
