@@ -78,7 +78,7 @@ def fit(
         bounds=ranges,
         kinds=kinds,
         linked=[] if no_links else linked,
-        start=start and diagcfm.load(start),
+        start=diagcfm.load(start) if start else None,
         seed=seed,
         flows=flows,
         effort=effort,
