@@ -1,0 +1,155 @@
+"""The paper's experiments by name, and running one."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from diagcfm.arguments import checked_count
+from diagcfm.engine.devices import resolve_device
+from diagcfm.errors import InputError
+from diagcfm.files import PathLike, check_outputs
+from diagcfm.fitting.progress import Display
+from diagcfm.paper.datasets import OWN_TABLES, Sources
+from diagcfm.paper.methods import METHODS
+from diagcfm.paper.orderings import ORDERINGS
+from diagcfm.paper.presets import BUDGETS, PRESETS, VARIANTS
+from diagcfm.paper.records import RESULTS, RUNS, gather
+from diagcfm.paper.report import write_report
+from diagcfm.paper.scheduling import Task, run_tasks
+from diagcfm.paper.sections import Section
+from diagcfm.paper.studies import SOLVERS
+from diagcfm.paper.workspace import Run, Workspace
+from diagcfm.tables.names import listing
+
+__all__ = ["EXPERIMENTS", "Outcome", "plan", "reproduce"]
+
+_DTLZ2 = [name for name in PRESETS if name.startswith("dtlz2-")]
+_BENCHMARKS = [name for name in PRESETS if name not in OWN_TABLES]
+# The problems that each study takes unless told otherwise. The paper ran the first three on its gas turbine.
+STUDIES = {
+    "ordering": ["dtlz2-12"],
+    "solvers": ["dtlz2-12"],
+    "surrogates": ["airfoil"],
+    "uncertainty": [*_DTLZ2, "airfoil"],
+    "variants": ["dtlz2-12"],
+}
+_GROUPS = {"dtlz2": _DTLZ2, "all": [*_BENCHMARKS, *STUDIES], "report": []}
+EXPERIMENTS = [*PRESETS, *STUDIES, *_GROUPS]
+COMPETITORS = (*METHODS, "default", "trivial")
+_MOST_SEEDS = 20
+_LARGEST_SEED = 999_999
+
+
+class Outcome(NamedTuple):
+    """Where the results are, the report on all that the folder holds, and why any task failed."""
+
+    folder: Path
+    sections: list[Section]
+    failures: dict[str, str]
+
+
+def reproduce(
+    name: str,
+    folder: PathLike = "diagcfm-paper",
+    budget: str = "quick",
+    seeds: Sequence[int] | None = None,
+    *,
+    methods: Sequence[str] = COMPETITORS,
+    on: str | None = None,
+    sources: Sources | None = None,
+    device: str | None = None,
+    progress: bool = True,
+) -> Outcome:
+    """Run what `folder`/`budget` still lacks of an experiment, and write its report, plots and results.json.
+
+    `seeds` defaults to the paper's five at the full budget, and otherwise to two. `on` moves a study to
+    another problem.
+    """
+    _check_choices("experiment", [name], EXPERIMENTS)
+    _check_choices("budget", [budget], list(BUDGETS))
+    _check_choices("method", methods, COMPETITORS)
+    if on is not None:
+        _check_choices("problem", [on], list(PRESETS))
+        if name not in STUDIES:
+            raise InputError(f"--on moves one of the studies {listing(list(STUDIES))}, and {name!r} is none.")
+    sources = sources or Sources()
+    if sources.table is not None and (on or name) not in OWN_TABLES:
+        raise InputError(f"{on or name!r} has its own data. A table goes with {listing(list(OWN_TABLES))}.")
+    seeds = range(5 if budget == "full" else 2) if seeds is None else seeds
+    checked_count("The number of seeds", len(seeds), 1, _MOST_SEEDS)
+    seeds = list(dict.fromkeys(checked_count("A seed", seed, 0, _LARGEST_SEED) for seed in seeds))
+
+    workspace = Workspace(Path(folder).expanduser() / budget, budget, resolve_device(device), sources)
+    tasks, failures = list(plan(name, workspace, seeds, methods, on)), {}
+    if name != "report":
+        if not tasks:
+            raise InputError(f"{name!r} runs none of the methods {listing(list(methods))}.")
+        try:
+            (workspace.folder / RUNS).mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"Cannot make the folder {workspace.folder}: {error.strerror}.") from error
+        check_outputs(workspace.folder / RESULTS)
+        with Display(progress) as display:
+            failures = run_tasks(tasks, workspace.device, display)
+        if not any(task.result.exists() for task in tasks):
+            return Outcome(workspace.folder, [], failures)
+    return Outcome(workspace.folder, write_report(gather(workspace.folder), workspace.folder), failures)
+
+
+def _check_choices(kind: str, given: Sequence[str], choices: Sequence[str]) -> None:
+    for each in given:
+        if each not in choices:
+            raise InputError(f"There is no {kind} {each!r}. Choose from: {', '.join(choices)}.")
+
+
+def plan(
+    name: str, workspace: Workspace, seeds: Sequence[int], methods: Sequence[str], on: str | None = None
+) -> Iterator[Task]:
+    """The tasks of an experiment. They name what else they need."""
+    if name in _GROUPS:
+        for each in _GROUPS[name]:
+            yield from plan(each, workspace, seeds, methods)
+    elif name in STUDIES:
+        for problem in [on] if on else STUDIES[name]:
+            yield from _study(name, problem, workspace, seeds, methods)
+    else:
+        if "trivial" in methods:
+            yield workspace.trivial(name)
+        for seed in seeds:
+            yield from (
+                workspace.accuracy(Run(name, method, seed)) for method in METHODS if method in methods
+            )
+            if "default" in methods:
+                yield workspace.default(name, seed)
+                yield from [workspace.default(name, seed, search=True)] * (name == "thin-film")
+
+
+def _study(
+    name: str, problem: str, workspace: Workspace, seeds: Sequence[int], methods: Sequence[str]
+) -> list[Task]:
+    def runs(*among: str) -> list[Run]:
+        return [Run(problem, method, seed) for seed in seeds for method in among if method in methods]
+
+    if name in ("ordering", "solvers", "uncertainty") and PRESETS[problem].flow.images:
+        raise InputError(f"{name!r} is a study of perceptrons, and {problem!r} has a U-Net.")
+    match name:
+        case "ordering":
+            varied = [
+                replace(run, ordering=each) for run in runs("diag-cfm", "cfm") for each in range(ORDERINGS)
+            ]
+            return list(map(workspace.accuracy, varied))
+        case "variants":
+            return [
+                workspace.accuracy(replace(run, variant=variant))
+                for run in runs(*METHODS)
+                for variant in (None, *VARIANTS)
+                if variant is None or run.method == "inn" or "kernel_width" not in VARIANTS[variant]
+            ]
+        case "surrogates":
+            return list(map(workspace.surrogates, runs(*METHODS)))
+        case "solvers":
+            return (
+                [workspace.solver(problem, seeds, solver) for solver in SOLVERS] if runs("diag-cfm") else []
+            )
+    return [workspace.uncertainty(problem, seeds)] if runs("diag-cfm") else []
