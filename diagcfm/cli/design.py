@@ -1,5 +1,6 @@
 """diagcfm design."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -53,7 +54,7 @@ def design(
         typer.Option(metavar="N", help=f"The most simulator runs for each spec. Default: {_RUNS}."),
     ] = None,
     log: Annotated[
-        Path | None, _table("Keep the runs, and reuse those already there. Default: OUTPUT.runs.csv.")
+        Path | None, _table("Keep the runs, and reuse those already there. Default: a new file.")
     ] = None,
     cluster: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Screen and simulate through this Dask scheduler.")
@@ -78,12 +79,9 @@ def design(
         )
     if simulator is None and (runs is not None or log is not None):
         raise InputError("--runs and --log are for a simulator. Name one with --simulator.")
+    older = None
     if simulator is not None and log is None:
-        log = (
-            output.with_name(f"{output.stem}.runs.csv")
-            if output and output.name
-            else Path("diagcfm-runs.csv")
-        )
+        log, older = _fresh_log(output)
     check_table_outputs(output, verdicts, nearest, log, report=report, inputs=[model, specs])
 
     from diagcfm.cli.simulators import connected, named_simulator
@@ -96,8 +94,10 @@ def design(
     count: Any = candidates  # design takes a whole float, and refuses any other
     asked = specs.expanduser().absolute() if specs else parse_words(requirements or (), loaded.schema)
     kept = log and log.expanduser().absolute()  # the simulator may change the working folder
-    if kept and kept.exists():
-        note(f"Runs in {log} are reused, not repeated. If the simulator has changed, give another --log.")
+    if older:
+        note(f"Starting a new log, {log}. To reuse the earlier runs, give --log {older}.")
+    elif kept and kept.exists():
+        note(f"The runs in {log} are reused, not repeated.")
     with connected(cluster) as client, named_simulator(simulator, client) as function:
         budget = _RUNS if runs is None else runs
         result = loaded.design(
@@ -116,6 +116,16 @@ def design(
         say(f"The simulator's runs are in {log}. diagcfm fit --start learns from them.")
     if not result.accepted:
         raise typer.Exit(ABSTAINED)
+
+
+def _fresh_log(output: Path | None) -> tuple[Path, Path | None]:
+    """An unused name for the runs, and the one before it. Older runs may be those of another simulator."""
+    stem = output.expanduser().with_name(f"{output.stem}.runs") if output and output.name else "diagcfm-runs"
+    log, older, number = Path(f"{stem}.csv"), None, 1
+    while os.path.lexists(log):
+        number += 1
+        log, older = Path(f"{stem}-{number}.csv"), log
+    return log, older
 
 
 def show_result(result: "DesignResult", most_designs: int = _DESIGNS_SHOWN) -> None:

@@ -25,7 +25,7 @@ DECIMALS = 3
 RANKING_TRIALS, YIELD_TRIALS = 300, 4000
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Coating:
     """The stacks that meet a spec, best first; or, if `accepted` is false, the closest one found.
 
@@ -40,6 +40,9 @@ class Coating:
     thickness_nm: np.ndarray  # (stacks, layers), outermost first
     stacks: pd.DataFrame
     bands: pd.DataFrame
+
+    def __repr__(self) -> str:
+        return f"{self.reason}\n{self.stacks}"
 
 
 def _candidates(spec: CoatingSpec, polishing: Samples, settings: Settings) -> np.ndarray:

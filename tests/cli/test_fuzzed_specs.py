@@ -123,4 +123,5 @@ def test_a_coating_with_an_extreme_number_is_answered_or_refused(place, value):
     except InputError:
         return
     assert len(coating.stacks) == 1
+    assert repr(coating).startswith(coating.reason)
     assert np.isfinite(coating.stacks.select_dtypes("number")).all(axis=None)

@@ -47,7 +47,7 @@ def solver(run):
     sys.modules.pop("bracket_solver", None)
 
 
-def test_simulated_designs_are_marked_logged_and_not_run_twice(run):
+def test_simulated_designs_are_marked_logged_and_reused_only_on_request(run):
     command = f"{DESIGN} --simulator bracket_solver:run --runs 2 -o out.csv"
     done = run(command)
     solver, designs = sys.modules["bracket_solver"], read_table("out.csv")
@@ -57,8 +57,10 @@ def test_simulated_designs_are_marked_logged_and_not_run_twice(run):
     assert designs["simulated"].tolist() == [True, True, False]
     assert len(read_table("out.runs.csv")) == 2
 
-    assert "are reused" in run(command).err
+    assert "are reused" in run(f"{command} --log out.runs.csv").err
     assert solver.calls == [1, 1]
+    assert "give --log out.runs.csv" in run(command).err
+    assert (len(solver.calls), len(read_table("out.runs-2.csv"))) == (4, 2)
     assert designs["sag"][:2].tolist() == solver.run(designs)["sag"][:2].tolist()
 
 
