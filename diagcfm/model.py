@@ -32,7 +32,7 @@ from diagcfm.simulation import Runner, Simulator, confirm
 from diagcfm.streaming import write_predictions
 from diagcfm.summary import FitSummary
 from diagcfm.tables import TableLike, read_parts, read_table
-from diagcfm.tables.encoders import select_columns
+from diagcfm.tables.encoders import check_constants, select_columns
 
 if TYPE_CHECKING:
     from diagcfm.maps.fitted import ModelMap
@@ -197,14 +197,14 @@ class Model(Knowledge):
         """
         return evaluate(self, read_table(table), confidence, checked_seed(seed), simulator, device)
 
-    def forward_map(self, fixed: Mapping[str, Any] | None = None) -> "ModelMap":
+    def forward_map(self, pinned: Mapping[str, Any] | None = None) -> "ModelMap":
         """The labels as a fast, differentiable function of the design variables, for any optimizer.
 
-        `fixed` gives the conditions, pins every categorical variable, and may pin or narrow any other.
+        `pinned` gives the conditions and every categorical variable, and may pin or narrow any other.
         """
         from diagcfm.maps.fitted import ModelMap
 
-        return ModelMap(self, fixed)
+        return ModelMap(self, pinned)
 
     def export_onnx(self, path: PathLike, *, precision: str = "float32", std: bool = True) -> None:
         """Write the forward ensemble as an ONNX model in the user's units, in "float32" or "float64".
@@ -262,6 +262,8 @@ class Model(Knowledge):
         return frame, rows
 
     def _encoded(self, rows: pd.DataFrame, *roles: str) -> list[np.ndarray]:
+        for role in roles:
+            check_constants(getattr(self.schema, role), rows)
         return [getattr(self.schema, role).encode(rows).clip(-FAR, FAR).astype(np.float32) for role in roles]
 
     def _sampled(

@@ -23,6 +23,7 @@ inline std::vector<float> random_floats(size_t count, float deviation = 1) {
 
 void test_networks(Target target);
 void test_training(Target target);
+void test_scaled(Target target);
 void test_team();
 
 }  // namespace diagcfm

@@ -8,6 +8,7 @@ int main(int count, char** arguments) {
   for (const std::string& name : available_targets()) {
     test_networks(parse_target(name));
     test_training(parse_target(name));
+    test_scaled(parse_target(name));
     std::printf("%s passed\n", name.c_str());
   }
 }

@@ -1,0 +1,58 @@
+import os
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import diagcfm
+
+# ONNX Runtime reports its use over the network unless told not to before it is imported.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+
+def beam_table(rows, seed):
+    """Every kind of column and scale, in an order that is not the alphabet's."""
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame(
+        {
+            "width": rng.uniform(1, 3, rows),
+            "material": rng.choice(["steel", "oak", "glass"], rows),
+            "length": 10 ** rng.uniform(-1, 2, rows),
+            "ribs": rng.integers(2, 40, rows),
+            "gauge": rng.choice([0.5, 0.8, 1.25], rows),
+            "batch": 7,
+            "load": rng.uniform(10, 20, rows),
+            "clamped": rng.choice([True, False], rows),
+        }
+    )
+    stiffness = table.material.map({"steel": 3.0, "oak": 1.0, "glass": 2.0})
+    table["sag"] = table.load * table.length**2 / (stiffness * table.width * (1 + table.clamped))
+    table["cost"] = 100 + table.ribs * table.gauge + 5 * table.width + rng.normal(0, 0.5, rows)
+    table["twist"] = (table.width - 1.2) * table.length**2 / 100
+    return table
+
+
+@pytest.fixture(scope="session")
+def beams():
+    """Rows that the model has not seen."""
+    return beam_table(2000, seed=1)
+
+
+@pytest.fixture(scope="session")
+def model():
+    fitted = diagcfm.fit(
+        beam_table(3000, seed=0),
+        ["sag", "cost", "twist"],
+        ["load", "clamped"],
+        kinds={"batch": "constant"},
+        effort=0.1,
+        progress=False,
+    )
+    kinds = [fitted.schema.columns[name].scale.kind for name in ("width", "length", "sag", "cost", "twist")]
+    assert kinds == ["linear", "log", "log", "linear", "asinh"]
+    return fitted
+
+
+@pytest.fixture(scope="session")
+def fixed():
+    return {"material": "oak", "load": 15.0, "clamped": True}
