@@ -1,10 +1,12 @@
 """What `fit` found out about a model, on rows that were held out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pandas as pd
 
 __all__ = ["FitSummary"]
+
+_BASELINES = {"mean_label": "guessing its mean", "nearest_row": "copying the nearest row"}
 
 
 @dataclass(frozen=True)
@@ -12,8 +14,10 @@ class FitSummary:
     """The table's size, the held-out errors of each label, and how designs are drawn.
 
     `errors` maps each label to its `rmse` and `relative_l2`, and to the rmse of two baselines, `mean_label`
-    and `nearest_row`. The round trips are mean squared errors over min-max scaled labels, as judged by the
-    forward ensemble.
+    and `nearest_row`. The round trips are medians of mean squared errors over min-max scaled labels, as
+    judged by the forward ensemble.
+
+    `unbeaten` names the baselines that the model does not beat on a label.
     """
 
     rows: int
@@ -25,6 +29,7 @@ class FitSummary:
     random_row_round_trip: float
     sampler_steps: int
     fast_first_pass: bool
+    unbeaten: dict[str, list[str]] = field(default_factory=dict)
 
     def table(self) -> pd.DataFrame:
         """`errors`, with one row a label."""
@@ -33,15 +38,10 @@ class FitSummary:
     @property
     def warnings(self) -> list[str]:
         """Where the model does not beat a trivial baseline, in plain words."""
-        found = []
-        for name, row in self.errors.items():
-            baselines = (("mean_label", "guessing its mean"), ("nearest_row", "copying the nearest row"))
-            # A mean is "beaten" by a hair through luck alone.
-            unbeaten = [
-                words for key, words in baselines if row["rmse"] > 0.95 * row[key] and row["rmse"] > 0
-            ]
-            if unbeaten:
-                found.append(f"The model predicts {name!r} no better than {' or '.join(unbeaten)}.")
+        found = [
+            f"The model predicts {name!r} no better than {' or '.join(_BASELINES[key] for key in keys)}."
+            for name, keys in self.unbeaten.items()
+        ]
         if self.sample_round_trip > 0.95 * self.random_row_round_trip:
             found.append("The flow's designs come no closer to their targets than random rows of the table.")
         return found
@@ -59,7 +59,7 @@ class FitSummary:
         steps = "1 step" if self.sampler_steps == 1 else f"{self.sampler_steps} steps"
         return [
             f"Fitted to {self.rows:,} rows.{dropped} Errors are on {held}.",
-            f"Designs are drawn in {steps}. Unscreened, their round trip is {self.sample_round_trip:.1e} "
+            f"Designs are drawn in {steps}. Their median round trip is {self.sample_round_trip:.1e} "
             f"(a random row: {self.random_row_round_trip:.1e}), as judged by the forward ensemble.",
             *self.warnings,
         ]

@@ -1,5 +1,7 @@
 """A new model's errors on held-out rows, beside trivial baselines."""
 
+from itertools import compress
+
 import numpy as np
 
 from diagcfm.fitting.rows import Rows
@@ -15,6 +17,8 @@ __all__ = ["summarise"]
 # The nearest-row baseline is found by brute force.
 _MOST_QUERIES = 8192
 _MOST_NEIGHBOURS = 100_000
+# A baseline is beaten by a hair through luck alone.
+_CLEARLY_BETTER = 0.95
 
 
 def summarise(
@@ -35,16 +39,18 @@ def summarise(
         mean = np.broadcast_to(known_labels.mean(axis=0), nearest.shape)
         truths.append(labels.decode_values(rows.labels[held].astype(float)))
         guesses.append(np.stack([labels.decode_values(predicted[held].astype(float)), mean, nearest]))
-    own, by_mean, by_nearest = (label_errors(guess, np.vstack(truths)) for guess in np.hstack(guesses))
+    truth, guess = np.vstack(truths), np.hstack(guesses)
+    own, by_mean, by_nearest = (label_errors(each, truth) for each in guess)
+    # Judged by absolute errors in transformed labels, which a few wild rows cannot decide.
+    encoded = labels.encode_values(truth)
+    misses = np.abs(labels.encode_values(guess) - encoded).mean(axis=1)
+    misses[1] = np.abs(encoded - np.median(encoded, axis=0)).mean(axis=0)
+    unbeaten = (misses[0] > _CLEARLY_BETTER * misses[1:]) & ~labels.constant
     columns = {**own, "mean_label": by_mean["rmse"], "nearest_row": by_nearest["rmse"]}
 
     def round_trip(designs: np.ndarray) -> float:
-        reached = check.reached(designs)
-        return float(
-            scaled_error(
-                labels, *labels.decode_values(np.stack([reached, check.targets], dtype=float))
-            ).mean()
-        )
+        pair = labels.decode_values(np.stack([check.reached(designs), check.targets], dtype=float))
+        return float(np.median(scaled_error(labels, *pair)))
 
     return FitSummary(
         rows=len(rows.inputs),
@@ -59,4 +65,9 @@ def summarise(
         random_row_round_trip=round_trip(check.rng.choice(rows.designs, len(check.targets))),
         sampler_steps=generator.steps,
         fast_first_pass=check.fast_keeps_ranking(generator),
+        unbeaten={
+            name: list(compress(["mean_label", "nearest_row"], flags))
+            for name, flags in zip(labels.order, unbeaten.T, strict=True)
+            if flags.any()
+        },
     )

@@ -128,7 +128,7 @@ class _Campaign:
             if self.verdict["cause"] in ("unreachable", "conflict"):
                 verdict |= {
                     "cause": self.verdict["cause"],
-                    "reason": f"{self.verdict['reason']} {verdict['reason']}",
+                    "reason": self.verdict["reason"] + f" {verdict['reason']}" * bool(self.runs),
                 }
         ranked = [{**row, "spec": self.verdict["spec"], "rank": rank} for rank, row in enumerate(rows, 1)]
         return {**self.verdict, **verdict, "runs": self.runs}, ranked

@@ -13,7 +13,7 @@ from diagcfm.tables.requirement import Requirement
 from diagcfm.tables.scales import Array, Scale, namespace
 from diagcfm.tables.space import DesignSpace
 
-__all__ = ["DesignEncoder", "Encoder", "LabelEncoder", "select_columns"]
+__all__ = ["DesignEncoder", "Encoder", "LabelEncoder", "check_constants", "select_columns"]
 
 
 def select_columns(frame: pd.DataFrame, names: Sequence[str]) -> dict[str, pd.Series]:
@@ -28,6 +28,19 @@ def select_columns(frame: pd.DataFrame, names: Sequence[str]) -> dict[str, pd.Se
             f"The table lacks the column{'s' * (len(absent) > 1)} {listing(absent)}. {hint}".strip()
         )
     return {name: frame.iloc[:, places[str(match)]].rename(name) for name, match in found.items()}
+
+
+def check_constants(encoder: "Encoder", frame: pd.DataFrame) -> None:
+    """Refuse another value for a column that has no coordinate, since a model would silently ignore it."""
+    names = [name for name, column in encoder.columns.items() if column.numeric and not column.width]
+    for name, cells in select_columns(frame, names).items():
+        column = encoder.columns[name]
+        other = ~np.isclose(column.clean(cells), column.low, rtol=1e-6, atol=0)
+        if other.any():
+            raise InputError(
+                f"{name!r} is {cells[other].iloc[0]} here, but was always {column.summary()} in the model's "
+                "table. The model knows nothing of other values."
+            )
 
 
 class Encoder:

@@ -34,6 +34,22 @@ def test_fit_shows_columns_progress_and_errors_and_admits_failure(capsys):
     assert "predicts 'mass'" not in shown.err
 
 
+def test_a_few_wild_labels_spoil_neither_the_fit_nor_its_verdict():
+    table, fresh = beam_table(600), beam_table(300, seed=1)
+    table.loc[:3, "deflection"], table.loc[4:6, "mass"] = 1e9, -999
+    model = diagcfm.fit(table, ["deflection", "mass"], ["load"], effort=0.3, progress=False)
+    assert (model.predict(fresh)[model.labels] / fresh[model.labels] - 1).abs().median().max() < 0.03
+    assert not model.summary.warnings
+
+
+def test_another_value_of_a_constant_is_never_ignored():
+    table = beam_table(60).assign(gravity=9.81)
+    model = diagcfm.fit(table, ["deflection", "mass"], ["load", "gravity"], **QUICK)
+    for call in (model.predict, model.sample, model.analyze, lambda rows: diagcfm.fit(rows, start=model)):
+        with pytest.raises(diagcfm.InputError, match="'gravity'"):
+            call(table.assign(gravity=1.62))
+
+
 def test_a_fit_does_not_depend_on_threads_or_column_order():
     table, threads, found = beam_table(150), torch.get_num_threads(), []
     try:
