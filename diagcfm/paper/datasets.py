@@ -171,8 +171,8 @@ def _tabular(name: str, preset: str, blocks: Rows, budget: Budget) -> Dataset:
     train = train[: budget.rows]
     ranges = [_ranges(block[train]) for block in blocks]
     scaled = _rows(*((block - low) / span for block, (low, span) in zip(blocks, ranges, strict=True)))
-    held_out = (scaled.take(places[: budget.tests]) for places in (validation, test))
-    return Dataset(name, preset, scaled.take(train), *held_out, *ranges[-1])
+    splits = scaled.take(train), scaled.take(validation[: budget.tests]), scaled.take(test[: budget.tests])
+    return Dataset(name, preset, *splits, *ranges[-1])
 
 
 def _ranges(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

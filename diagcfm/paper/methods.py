@@ -12,6 +12,8 @@ from torch import Tensor, nn
 from torch.nn.functional import mse_loss
 
 from diagcfm.engine import compile_flow
+from diagcfm.engine.arrays import Array
+from diagcfm.engine.devices import join
 from diagcfm.flow.generator import FLOW_STEPS
 from diagcfm.flow.states import path, source_state
 from diagcfm.paper.datasets import Rows
@@ -143,10 +145,11 @@ class Cfm(Invertible):
         draws = torch.rand(
             len(rows.labels), self.outputs - self.labels + 1, generator=generator, device=self.device
         )
-        noise, t = draws[:, :-1], draws[:, -1:]
-        target = nn.functional.pad(rows.designs, (0, self.outputs - self.size))
-        state, velocity = path(source_state(noise, rows.labels, label_weight=1), target, t)
-        return torch.hstack([state, rows.conditions, t, velocity])
+        source = source_state(draws[:, :-1], rows.labels, label_weight=1)
+        target: Array = nn.functional.pad(rows.designs, (0, self.outputs - self.size))
+        t: Array = draws[:, -1:]
+        state, velocity = path(source, target, t)
+        return join(state, rows.conditions, t, velocity)
 
     def noise(self, rng: np.random.Generator, rows: int) -> np.ndarray:
         return rng.random((rows, self.outputs - self.labels), np.float32)

@@ -43,7 +43,7 @@ def _sized(panels: int) -> Plot:
 
 def _add_legend(plot: Plot) -> Plot:
     handles = {line.get_label(): line for axes in plot.axes for line in axes.get_legend_handles_labels()[0]}
-    plot.legend(handles.values(), handles, loc="outside right upper", frameon=False, fontsize=8)
+    plot.legend(handles=handles.values(), loc="outside right upper", frameon=False, fontsize=8)
     return plot
 
 
