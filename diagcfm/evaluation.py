@@ -70,7 +70,7 @@ def evaluate(
         f"The round trip is that of the top design for {len(targets)} rows' labels, judged by {judge}."
     )
     notes.append(
-        f"The model accepted {result.verdicts['accepted'].sum()} of those. Elsewhere its nearest design counts."
+        f"The model accepted {result.verdicts['accepted'].sum()} of those. Elsewhere, its nearest counts."
     )
 
     summary = [

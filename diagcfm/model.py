@@ -217,7 +217,7 @@ class Model(Knowledge):
         export_onnx(self, path, precision, std)
 
     def save(self, path: PathLike) -> None:
-        """Write the model as one safetensors file. It holds rows of the table: share it as you would those."""
+        """Write one safetensors file. It holds rows of the table, so share it as you would those."""
         write_model(self, self.summary, path)
 
     @property

@@ -34,14 +34,16 @@ def measure(fit, size):
     offered = [result.designs if result.accepted else result.nearest for result in results]
     top = pd.concat(each[:1] for each in offered)
     by_table = KDTree(table[problem.labels] / ranges(model)).query(targets / ranges(model))[1]
-    figures = {
-        "Forward error": f"{scaled_errors(model, model.predict(fresh), fresh).mean():.1e}",
-        "Round trip of the top design": f"{round_trip(top, targets[:100]).mean():.1e}",
-        "Round trip of `sample`": f"{round_trip(model.sample(targets, 0), targets).mean():.1e}",
-        "Round trip of the flow, Euler-30": f"{round_trip(model.sample(targets, 0, steps=30), targets).mean():.1e}",
-        "Round trip of the table's nearest row": f"{round_trip(table.iloc[by_table], targets).mean():.1e}",
-        "Diversity of the ten designs": f"{np.mean([each[problem.designs].var().mean() for each in offered]):.4f}",
+    errors = {
+        "Forward error": scaled_errors(model, model.predict(fresh), fresh),
+        "Round trip of the top design": round_trip(top, targets[:100]),
+        "Round trip of `sample`": round_trip(model.sample(targets, 0), targets),
+        "Round trip of the flow, Euler-30": round_trip(model.sample(targets, 0, steps=30), targets),
+        "Round trip of the table's nearest row": round_trip(table.iloc[by_table], targets),
     }
+    figures = {name: f"{values.mean():.1e}" for name, values in errors.items()}
+    diversity = np.mean([each[problem.designs].var().mean() for each in offered])
+    figures["Diversity of the ten designs"] = f"{diversity:.4f}"
 
     reachable = model.design(within(model, targets[:500], 0.01), seed=0)
     impossible = _impossible(model, size)
@@ -49,9 +51,10 @@ def measure(fit, size):
         ~model.design(specs, seed=0).verdicts["accepted"]
         for specs in (within(model, impossible, 0.01), impossible)
     ]
+    met = truly_met(reachable, problem(reachable.designs))
     figures |= {
         "Reachable specs answered": f"{reachable.verdicts['accepted'].mean():.1%}",
-        "Their designs that truly meet them": f"{truly_met(reachable, problem(reachable.designs)).mean():.1%}",
+        "Their designs that truly meet them": f"{met.mean():.1%}",
         "Impossible specs refused: with a tolerance, bare": ", ".join(
             f"{each.mean():.1%}" for each in refused
         ),

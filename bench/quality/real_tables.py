@@ -15,7 +15,7 @@ SPLITS = 5
 
 
 def tables():
-    """(name, table, designs, conditions, labels); the last three only if DIAGCFM_TABLES names their folder."""
+    """(name, table, designs, conditions, labels); the last three if DIAGCFM_TABLES names their folder."""
     table = airfoil_table()
     yield "Airfoils", table, list(table)[:14], ["mach", "alpha"], ["cd"]
     if folder := os.environ.get("DIAGCFM_TABLES"):

@@ -30,7 +30,7 @@ def _native_steps(layers: Layers, inputs: np.ndarray, targets: np.ndarray, setti
 
 
 class _GraphStepper:
-    """Replays the reference step as a CUDA graph, on a stream of its own, so that networks train side by side."""
+    """Replays the reference step as a CUDA graph. Each has its own stream, so networks train side by side."""
 
     def __init__(self, device: str) -> None:
         import torch

@@ -125,7 +125,7 @@ class ForwardFit:
         return self._members[key]
 
     def _tuning_error(self, smoothing: Smoothing, fold: int) -> float:
-        """Labels count alike. The worst hundredth of the rows may be wild, and count no more than the next."""
+        """Labels count alike. The worst hundredth of the rows may be wild, so their errors are capped."""
         held = self.rows.folds[fold] & self.rows.tuning
         predicted = compile_network(self._member(smoothing, fold, 0))(self.rows.inputs[held])
         squares = np.square(predicted - self.rows.labels[held])

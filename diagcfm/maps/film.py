@@ -8,7 +8,7 @@ import numpy as np
 from diagcfm.engine.arrays import Array
 from diagcfm.maps.base import ForwardMap
 from diagcfm.optics.film import ONLY_R, SLOPES_OF_R, Film
-from diagcfm.optics.matching import _checked_bounds
+from diagcfm.optics.matching import checked_bounds
 
 __all__ = ["FilmMap", "forward_map"]
 
@@ -47,4 +47,4 @@ def forward_map(index: Any, wavelength_nm: Any, *, bounds_nm: Any = (10, 300), *
     """
     # The film may hold the caller's own arrays, which could change later.
     film = copy.deepcopy(Film(index, wavelength_nm, **options))
-    return FilmMap(film, np.column_stack(_checked_bounds(bounds_nm, film.layers)))
+    return FilmMap(film, np.column_stack(checked_bounds(bounds_nm, film.layers)))

@@ -7,10 +7,10 @@ from statistics import NormalDist
 import numpy as np
 
 from diagcfm.engine.scaled import Axis
-from diagcfm.screening.error_scale import _FEATURE_REACH, _TREND_REACH, SMALLEST_ERROR
+from diagcfm.screening.error_scale import bounded
 from diagcfm.screening.surrogate import Surrogate
 from diagcfm.tables import Schema
-from diagcfm.tables.scales import _TAIL, Array, Scale, namespace
+from diagcfm.tables.scales import TAIL, Array, Scale, namespace
 
 __all__ = ["Predictor", "axis", "input_slices"]
 
@@ -31,7 +31,7 @@ def input_slices(schema: Schema) -> dict[str, slice]:
 
 def axis(coordinate: int, scale: Scale) -> Axis:
     """A scale in the form that the native kernels take."""
-    knee, tail = 0.0 if scale.kind == "linear" else scale.knee, _TAIL if scale.tamed else math.inf
+    knee, tail = 0.0 if scale.kind == "linear" else scale.knee, TAIL if scale.tamed else math.inf
     return Axis(coordinate, scale.centre, scale.spread, scale.pivot, knee, tail)
 
 
@@ -77,10 +77,8 @@ class Predictor:
         self._sources, self._free = np.zeros(len(fixed), int), np.zeros(len(fixed))
         self._sources[self.inputs.coordinates], self._free[self.inputs.coordinates] = range(len(names)), 1
         self.fixed = fixed * (1 - self._free)
-        scale = surrogate.error_scale
-        self._trend = scale.trend.T.astype(float)
-        self._weights, self._usual_variance = scale.weights.astype(float), scale.usual_variance.astype(float)
-        self._widths = surrogate.calibration.interval(_CONFIDENCE).astype(float)
+        self._error_scale = surrogate.error_scale
+        self._widths = surrogate.calibration.interval(_CONFIDENCE)
 
     def coordinates(self, x: Array) -> Array:
         """The ensemble's inputs at points (..., P)."""
@@ -93,17 +91,13 @@ class Predictor:
 
     def std(self, coordinates: Array, mean: Array, variance: Array) -> Array:
         """The standard deviation of a normal error whose 90% interval is as wide as `Model.predict`'s."""
-        bars = self._error_scale(coordinates, mean, variance) * _like(mean, self._widths)
-        return (self.values(mean + bars) - self.values(mean - bars)) / (2 * _DEVIATIONS)
 
-    def _error_scale(self, coordinates: Array, mean: Array, variance: Array) -> Array:
-        """`ErrorScale`, which itself takes only NumPy arrays, and rounds them to float32."""
-        xp, (noise, own, shared) = namespace(mean), (_like(mean, weights) for weights in self._weights)
-        trend = coordinates.clip(-_FEATURE_REACH, _FEATURE_REACH) @ _like(mean, self._trend[:-1])
-        trend = trend + mean.clip(-_FEATURE_REACH, _FEATURE_REACH) * _like(mean, self._trend[-1])
-        spread = variance / _like(mean, self._usual_variance)
-        unseen = xp.exp(2 * trend.clip(-_TREND_REACH, _TREND_REACH)) * noise
-        return xp.sqrt(unseen + spread * own + spread.mean(-1, keepdims=True) * shared + SMALLEST_ERROR**2)
+        def like(constant: np.ndarray) -> Array:
+            return _like(mean, constant.astype(float))
+
+        trend = bounded(coordinates) @ like(self._error_scale.trend[:, :-1].T)
+        bars = self._error_scale.combined(trend, mean, variance, like) * like(self._widths)
+        return (self.values(mean + bars) - self.values(mean - bars)) / (2 * _DEVIATIONS)
 
 
 def _like(x: Array, constant: np.ndarray) -> Array:

@@ -38,7 +38,7 @@ def _checked_target(target: Any, film: Film) -> np.ndarray:
     return values
 
 
-def _checked_bounds(bounds_nm: Any, layers: int) -> Bounds:
+def checked_bounds(bounds_nm: Any, layers: int) -> Bounds:
     limits = numbers(bounds_nm, "bounds_nm").astype(np.float64)
     if limits.shape not in ((2,), (layers, 2)):
         raise InputError(
@@ -112,7 +112,7 @@ def design(
             f"design takes 1 to {MOST_LAYERS:,} layers and up to {MOST_SLOPES:,} layers times wavelengths; "
             f"this film has {film.layers:,} layers and {film.columns:,} wavelengths."
         )
-    wanted, bounds = _checked_target(target, film), _checked_bounds(bounds_nm, film.layers)
+    wanted, bounds = _checked_target(target, film), checked_bounds(bounds_nm, film.layers)
     settings = checked_settings(n, seed, effort, device)
     found = search(
         Objective([Probe(film, "R")], wanted.clip(0, 1), np.ones(film.columns)),

@@ -1,13 +1,15 @@
 """How large the forward ensemble's error is likely to be at a design."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from diagcfm.engine import CompiledNetwork, Network, compile_network
+from diagcfm.tables.scales import Array, namespace
 
-__all__ = ["ErrorScale"]
+__all__ = ["ErrorScale", "bounded"]
 
 # Float32 cannot resolve standardised labels more finely.
 SMALLEST_ERROR = 1e-6
@@ -34,9 +36,17 @@ class ErrorScale:
 
     def __call__(self, inputs: np.ndarray, mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
         """The scale (rows, L), in standardised labels."""
-        trend = self._input_trend(_bounded(inputs)) + self.trend[:, -1] * _bounded(mean)
-        parts = _parts(trend, variance / self.usual_variance) * self.weights[:, None]
-        return np.sqrt(parts.sum(axis=0) + SMALLEST_ERROR**2)
+        return self.combined(self._input_trend(bounded(inputs)), mean, variance, np.asarray)
+
+    def combined(
+        self, input_trend: Array, mean: Array, variance: Array, like: Callable[[np.ndarray], Array]
+    ) -> Array:
+        """The scale from `bounded(inputs) @ trend[:, :-1].T`, for arrays of the kind that `like` makes."""
+        parts = _parts(
+            input_trend + bounded(mean) * like(self.trend[:, -1]), variance / like(self.usual_variance)
+        )
+        noise, own, shared = (part * like(weight) for part, weight in zip(parts, self.weights, strict=True))
+        return namespace(mean).sqrt(noise + own + shared + SMALLEST_ERROR**2)
 
     @cached_property
     def _input_trend(self) -> CompiledNetwork:
@@ -54,8 +64,8 @@ class ErrorScale:
         errors = np.maximum(errors / usual_error, 1e-3)
         usual_variance = np.median(variance, axis=0) + np.float32(SMALLEST_ERROR**2)
         features, own_feature, spread = (
-            _bounded(inputs).astype(float),
-            _bounded(mean),
+            bounded(inputs).astype(float),
+            bounded(mean),
             variance / usual_variance,
         )
         prior = np.array([_WEIGHT_PRIOR] * 3 + [_TREND_PRIOR] * (inputs.shape[1] + 1))[:, None]
@@ -63,7 +73,7 @@ class ErrorScale:
         def cost(flat: np.ndarray) -> tuple[float, np.ndarray]:
             values = flat.reshape(len(prior), -1)
             trend = features @ values[3:-1] + values[-1] * own_feature
-            parts = _parts(trend, spread) * np.exp(values[:3, None]) / 3
+            parts = np.stack(np.broadcast_arrays(*_parts(trend, spread))) * np.exp(values[:3, None]) / 3
             square = parts.sum(axis=0)
             ratio = errors / np.sqrt(square)
             pull = parts * ((1 - ratio) / (2 * square))
@@ -83,10 +93,14 @@ class ErrorScale:
         return cls(values[3:].T.astype(np.float32), weights.astype(np.float32), usual_variance)
 
 
-def _bounded(features: np.ndarray) -> np.ndarray:
+def bounded(features: Array) -> Array:
+    """The features, held within the reach of the trend."""
     return features.clip(-_FEATURE_REACH, _FEATURE_REACH)
 
 
-def _parts(trend: np.ndarray, spread: np.ndarray) -> np.ndarray:
-    shared = np.broadcast_to(spread.mean(axis=1, keepdims=True), spread.shape)
-    return np.stack([np.exp(2 * trend.clip(-_TREND_REACH, _TREND_REACH)), spread, shared])
+def _parts(trend: Array, spread: Array) -> tuple[Array, Array, Array]:
+    return (
+        namespace(trend).exp(2 * trend.clip(-_TREND_REACH, _TREND_REACH)),
+        spread,
+        spread.mean(-1, keepdims=True),
+    )

@@ -12,7 +12,7 @@ __all__ = ["Scale", "fit_scale", "namespace", "wild_values"]
 Array = Any  # a NumPy array or a torch tensor
 
 # Standard deviations beyond which a tamed scale grows only logarithmically. Normal data stay inside.
-_TAIL = 10.0
+TAIL = 10.0
 # A log scale turns linear this far below the smallest value, so that it is defined on all reals.
 _LOG_FLOOR = 1e-4
 # Lopsidedness is 0 for uniform or normal values, 1 for values log-uniform over a factor of 20, and 3.5 for
@@ -55,7 +55,7 @@ class Scale:
         if not self.tamed:
             return standard
         xp = namespace(values)
-        inner = standard.clip(-_TAIL, _TAIL)
+        inner = standard.clip(-TAIL, TAIL)
         return inner + xp.sign(inner) * xp.log1p(abs(standard - inner))
 
     @np.errstate(over="ignore")
@@ -63,7 +63,7 @@ class Scale:
         """Coordinates to user units. Infinities pass through."""
         if self.tamed:
             xp = namespace(encoded)
-            inner = encoded.clip(-_TAIL, _TAIL)
+            inner = encoded.clip(-TAIL, TAIL)
             encoded = inner + xp.sign(inner) * xp.expm1(abs(encoded - inner))
         warped = encoded * self.spread + self.centre
         if self.kind == "linear":
@@ -77,7 +77,7 @@ class Scale:
         if self.kind != "linear":
             slope = slope / xp.hypot(values - self.pivot, xp.full_like(values, self.knee))
         if self.tamed:
-            slope = slope / (1 + (abs(self._standardised(values)) - _TAIL).clip(0, None))
+            slope = slope / (1 + (abs(self._standardised(values)) - TAIL).clip(0, None))
         return slope
 
     def _standardised(self, values: Array) -> Array:
@@ -102,7 +102,7 @@ def fit_scale(ordered: np.ndarray, *, label: bool) -> Scale:
     # Dividing by the span first keeps squares of huge or tiny values in range.
     centre, spread = float(bulk.mean()), float((bulk / span).std() * span)
     reach = np.abs(Scale(centre, spread, kind, pivot, knee).encode(ordered[[0, -1]])).max()
-    return Scale(centre, spread, kind, pivot, knee, tamed=bool(reach > _TAIL + 2))
+    return Scale(centre, spread, kind, pivot, knee, tamed=bool(reach > TAIL + 2))
 
 
 def wild_values(values: np.ndarray) -> np.ndarray:
