@@ -49,7 +49,8 @@ struct Direct {
     DIAGCFM_UNROLL
     for (int at = 0; at < kShares * kRows * kVectors; ++at) {
       const int share = at / (kRows * kVectors), row = at / kVectors % kRows, vector = at % kVectors;
-      sums[row][vector] = share ? sums[row][vector] + shares[share][row][vector] : shares[0][row][vector];
+      sums[row][vector] =
+          share ? Word::add(sums[row][vector], shares[share][row][vector]) : shares[0][row][vector];
     }
   }
 };

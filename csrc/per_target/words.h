@@ -10,6 +10,7 @@ namespace {
 struct Float32 {
   using Lanes = Vector;
   static DIAGCFM_INLINE Lanes spread(const float* word) { return broadcast(*word); }
+  static DIAGCFM_INLINE Lanes add(Lanes a, Lanes b) { return a + b; }
   static DIAGCFM_INLINE Lanes dot(Lanes sum, Lanes inputs, Lanes weights) {
     return fma(inputs, weights, sum);
   }
@@ -18,6 +19,8 @@ struct Float32 {
 struct IntegerWord {
   using Lanes = Integers;
   static DIAGCFM_INLINE Lanes spread(const float* word) { return load<int32_t>(word) + Integers{}; }
+  // The sums of a row that is not finite are arbitrary, and may wrap.
+  static DIAGCFM_INLINE Lanes add(Lanes a, Lanes b) { return (Lanes)((Unsigned)a + (Unsigned)b); }
 };
 
 // `narrow` rounds four vectors to the nearest integers and stores them side by side.

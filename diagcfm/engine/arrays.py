@@ -19,7 +19,8 @@ def device_of(array: Array) -> Device:
     """A tensor's device, and None for anything else. Never imports torch."""
     if type(array) is np.ndarray:
         return None
-    return array.device if isinstance(array, getattr(sys.modules.get("torch"), "Tensor", ())) else None
+    is_tensor = isinstance(array, getattr(sys.modules.get("torch"), "Tensor", ()))
+    return array.device if is_tensor else None
 
 
 def to_device(array: Array, device: Device, name: str) -> Array:
