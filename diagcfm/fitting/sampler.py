@@ -18,6 +18,7 @@ __all__ = ["SamplerCheck", "distil"]
 
 # Sixteen evaluations of RK4 follow the flow more closely than thirty of Euler.
 _TEACHER_STEPS = 4
+# A correction costs a backward pass for each label, so with many labels each rollout is used more often.
 _USES_OF_A_ROLLOUT = 8
 _ROLLOUT_VALUES = 1 << 18
 _FEWER_STEPS = (2, 4, 8, 16)
@@ -43,7 +44,7 @@ def distil(
     error does not come on top of the flow's.
     """
     usable = np.flatnonzero(~rows.spare)
-    count = recipe.steps * recipe.batch // _USES_OF_A_ROLLOUT
+    count = recipe.steps * recipe.batch // max(_USES_OF_A_ROLLOUT, flow.labels // 2)
     size = max(_ROLLOUT_VALUES // (flow.size * flow.labels), 64)
 
     def rollouts(start: int) -> tuple[np.ndarray, np.ndarray]:
