@@ -102,12 +102,19 @@ def _bubble(x: np.ndarray) -> np.ndarray:
     return np.stack([x[:, 0] + x[:, 3] ** 2 - 0.8 * inside, x[:, 1] * (1 + inside) + 0.5 * x[:, 4]], 1)
 
 
-def _decades(x: np.ndarray) -> np.ndarray:
-    """A tube reactor's pressure drop and conversion, each over about eight decades."""
+def _reactor(x: np.ndarray) -> np.ndarray:
+    """A tube reactor's pressure drop and conversion, which span decades. The conversion ends at 1."""
     radius, length, flow = (10 ** (1.3 * x[:, :3] - 1)).T
     rate = 1e6 * np.exp(-6000 / (280 + 170 * x[:, 3]))
     drop = flow * length / radius**4 * (1 + 0.02 * flow / radius)
     return np.stack([drop, -np.expm1(-rate * radius**2 * length / flow)], 1)
+
+
+def _decades(x: np.ndarray) -> np.ndarray:
+    """A spring's fatigue life and natural frequency, over about eighteen and four decades."""
+    wire, coil, turns, load = (10 ** (x[:, :4] - 1)).T
+    stress = load * coil / wire**3 * (1 + 0.5 * wire / (wire + coil))
+    return np.stack([1e12 * stress ** -(3 + x[:, 4]), 400 * wire / (coil**2 * turns)], 1)
 
 
 PROBLEMS = {
@@ -115,5 +122,6 @@ PROBLEMS = {
     "branches": Problem(4, _branches),
     "jump": Problem(5, _jump),
     "bubble": Problem(5, _bubble),
-    "decades": Problem(4, _decades),
+    "reactor": Problem(4, _reactor),
+    "decades": Problem(5, _decades),
 }

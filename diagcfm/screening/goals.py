@@ -42,6 +42,7 @@ class Goals:
     objective: Objective | None
     matters: np.ndarray  # (L,): the labels with a requirement or the objective.
     pushed: np.ndarray  # (L,): those, unless they are all held at values.
+    observed: tuple[np.ndarray, np.ndarray]  # Each label's lowest and highest value in the table.
     spec: np.ndarray  # Each row's place among the specs that the goals were made from.
     low: np.ndarray  # Infinite where open.
     high: np.ndarray
@@ -78,6 +79,7 @@ class Goals:
             objective,
             matters,
             matters & np.isnan(centre[0, matters]).any(),
+            known.support.label_range,
             np.arange(len(specs)),
             low,
             high,
@@ -90,7 +92,7 @@ class Goals:
         )
 
     def __getitem__(self, rows: Any) -> "Goals":
-        arrays = {field.name: getattr(self, field.name) for field in fields(self)[4:]}
+        arrays = {field.name: getattr(self, field.name) for field in fields(self)[5:]}
         return replace(self, **{name: array[rows] for name, array in arrays.items()})
 
     @staticmethod
@@ -104,13 +106,18 @@ class Goals:
         inset = _OVERSHOOT * scale * (self.needed if self.objective else self.comfortable)
         inset = np.minimum(inset, (self.high - self.low) / 2)
         pointed = self.bare if self.objective else ~np.isnan(self.centre)
-        return np.where(pointed, self.centre, self.low + inset), np.where(
-            pointed, self.centre, self.high - inset
-        )
+        low, high = (ends.clip(*self.observed) for ends in (self.low + inset, self.high - inset))
+        low, high = np.where(np.isinf(self.low), -np.inf, low), np.where(np.isinf(self.high), np.inf, high)
+        return np.where(pointed, self.centre, low), np.where(pointed, self.centre, high)
 
     def room(self, labels: np.ndarray) -> np.ndarray:
-        """The distances (2, rows, L) from each label to its lower and upper limit; negative outside them."""
-        return np.stack([labels - self.low, self.high - labels])
+        """The distances (2, rows, L) from each label to its lower and upper limit; negative outside them.
+
+        A label may end where the table's values do, as a share ends at 1. A prediction beyond them is then
+        an error of at least that size, so for a limit it counts as lying equally far back.
+        """
+        mirrored = np.where(np.isnan(self.centre), 2 * labels.clip(*self.observed) - labels, labels)
+        return np.stack([np.minimum(labels, mirrored) - self.low, self.high - np.maximum(labels, mirrored)])
 
 
 def condition_table(specs: Sequence[Spec], schema: Schema) -> pd.DataFrame:

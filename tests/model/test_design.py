@@ -166,6 +166,15 @@ def test_an_objective_is_not_pushed_over_a_cliff():
     assert (problem(designs)["y1"] <= limits[designs["spec"]]).mean() >= 0.9
 
 
+def test_a_prediction_past_a_ceiling_earns_nothing():
+    problem = PROBLEMS["reactor"]
+    model = diagcfm.fit(problem.table(300), problem.labels, progress=False)
+    limits = np.array([0.5, 0.8, 0.9, 0.99, 0.9999, 1.001])
+    result = model.design([{"y2": f">={limit}"} for limit in limits], candidates=4000, seed=0)
+    assert result.verdicts["accepted"][[0, 1, 4, 5]].tolist() == [True, True, False, False]
+    assert (problem(result.designs)["y2"] >= limits[result.designs["spec"]]).mean() >= 0.9
+
+
 def test_a_mistake_that_all_members_share_is_not_sold_as_a_design(problem):
     """Smoothing carries the predictions below zero in the corners, where no design can follow."""
     table = problem.table(2000)
