@@ -1,6 +1,6 @@
 """What `fit` found out about a model, on rows that were held out."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import pandas as pd
 
@@ -29,7 +29,7 @@ class FitSummary:
     random_row_round_trip: float
     sampler_steps: int
     fast_first_pass: bool
-    unbeaten: dict[str, list[str]] = field(default_factory=dict)
+    unbeaten: dict[str, list[str]]
 
     def table(self) -> pd.DataFrame:
         """`errors`, with one row a label."""
