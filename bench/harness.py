@@ -96,10 +96,13 @@ def median_seconds(call: Call, seconds: float, synchronize: Callable[[], Any] = 
 
 
 def report(cases: Sequence[Case]) -> Iterator[str]:
-    """Markdown: for each group, a row for each contender of each case, then a summary of diagcfm's ratios."""
+    """Markdown: for each group a row for each contender of each case, then one table of diagcfm's ratios."""
     groups = defaultdict(list)
     for case in cases:
         groups[case.group].append(case)
+    summary = [
+        ["Group", "Contender", "Against the best", "Cases", "Lowest", "Geometric mean", "Largest error"]
+    ]
     for group, members in groups.items():
         tiers = list(dict.fromkeys(each.tier for case in members for each in case.timings if each.tier))
         yield from ["", f"## {group}", ""]
@@ -113,11 +116,10 @@ def report(cases: Sequence[Case]) -> Iterator[str]:
             "",
         ]
         yield from _table([header, *(row for case in members for row in _case_rows(case, tiers))])
-        yield ""
-        header = ["Contender", "Against the best", "Cases", "Lowest", "Geometric mean", "Largest error"]
-        yield from _table([header, *_summary_rows(members, tiers)])
-        if absent := sorted({name for case in members for name in case.absent}):
-            yield from ["", f"Skipped, as not installed: {', '.join(absent)}."]
+        summary += [[group, *row] for row in _summary_rows(members, tiers)]
+    if absent := sorted({name for case in cases for name in case.absent}):
+        yield from ["", f"Skipped, as not installed: {', '.join(absent)}."]
+    yield from ["", "## Summary", "", *_table(summary)]
 
 
 def _case_rows(case: Case, tiers: Sequence[str]) -> Iterator[list[str]]:

@@ -81,6 +81,7 @@ def test_screening(compare, fitted, papers_flow, candidates):
     )
 
 
+@pytest.mark.filterwarnings("ignore:Maximum number of epochs", "ignore:No prior was passed")
 def test_inverse_methods(compare, fitted, monkeypatch, tmp_path):
     """Training and one design for each of 50 targets. Every peer trains for as long as all of `fit` took."""
     monkeypatch.chdir(tmp_path)  # sbi writes logs.
