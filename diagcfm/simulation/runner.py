@@ -60,7 +60,7 @@ class Runner:
                 )
         self._used: dict[bytes, dict[str, Any]] = {}
         self._new: list[dict[str, Any]] = []
-        self._saved, self._next_save = 0, 0.0
+        self._saved, self._saving_seconds, self._started = 0, 0.0, time.monotonic()
         self.failures: list[str] = []
 
     @property
@@ -72,20 +72,15 @@ class Runner:
         """The labels (rows, L) of these designs and conditions, in coordinate order; NaN for a failure."""
         keys, records, names = self._keys(rows), rows.to_dict("records"), self._schema.labels.order
         wanted = {key: place for place, key in enumerate(keys) if key not in self._known}
-        for place, answer in self._answers(
-            {place: rows.iloc[[place]].reset_index(drop=True) for place in wanted.values()}
-        ):
-            labels = (
-                np.full(len(names), np.nan)
-                if isinstance(answer, str)
-                else simulated_labels(answer, names, 1)[0]
-            )
-            if not np.isfinite(labels).all():
+        jobs = {place: rows.iloc[[place]].reset_index(drop=True) for place in wanted.values()}
+        for place, answer in self._answers(jobs):
+            labels = None if isinstance(answer, str) else simulated_labels(answer, names, 1)[0]
+            if labels is None or not np.isfinite(labels).all():
                 self.failures.append(answer if isinstance(answer, str) else "it returned NaN")
                 continue
             self._known[keys[place]] = labels
             self._new.append(records[place] | dict(zip(names, labels, strict=True)))
-            if time.monotonic() >= self._next_save:
+            if _WORK_PER_SAVE * self._saving_seconds <= time.monotonic() - self._started:
                 self._save()
         for key, record in zip(keys, records, strict=True):
             if key in self._known:
@@ -147,7 +142,7 @@ class Runner:
             pd.concat([self._earlier, new], ignore_index=True) if len(self._earlier) else new, self._log
         )
         self._saved = len(self._new)
-        self._next_save = time.monotonic() + _WORK_PER_SAVE * (time.monotonic() - started)
+        self._saving_seconds += time.monotonic() - started
 
 
 def _attempt(function: Callable[[Any], object], argument: Any) -> object:
