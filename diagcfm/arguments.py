@@ -6,7 +6,9 @@ from typing import Any
 
 from diagcfm.errors import InputError
 
-__all__ = ["checked_count", "checked_seed"]
+__all__ = ["checked_count", "checked_effort", "checked_seed"]
+
+MAX_EFFORT = 100
 
 
 def checked_count(name: str, value: Any, lowest: int, highest: int) -> int:
@@ -15,6 +17,13 @@ def checked_count(name: str, value: Any, lowest: int, highest: int) -> int:
     if not real or not lowest <= value <= highest or value % 1:
         raise InputError(f"{name} must be a whole number from {lowest} to {highest:,}, not {value!r}.")
     return int(value)
+
+
+def checked_effort(effort: Any) -> float:
+    """A factor on the length of training."""
+    if not isinstance(effort, numbers.Real) or not 0 < float(effort) <= MAX_EFFORT:
+        raise InputError(f"effort must be a number above 0 and at most {MAX_EFFORT}, not {effort!r}.")
+    return float(effort)
 
 
 def checked_seed(seed: Any) -> int:

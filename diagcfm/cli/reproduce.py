@@ -40,6 +40,9 @@ def reproduce(
     on: Annotated[
         str | None, typer.Option(metavar="NAME", help="Run a study on this benchmark, or table.")
     ] = None,
+    effort: Annotated[
+        float | None, typer.Option(metavar="FACTOR", help="Of diagcfm's own runs, in place of the budget's.")
+    ] = None,
     folder: Annotated[Path, typer.Option(metavar="DIR", help="Where to write, and resume.")] = Path(
         "diagcfm-paper"
     ),
@@ -70,7 +73,15 @@ def reproduce(
     sources = Sources(rows, labels or (), conditions or (), ignore or (), images)
     competitors = [method.strip() for method in methods.split(",")]
     outcome = experiments.reproduce(
-        name, folder, budget, chosen, methods=competitors, on=on, sources=sources, device=device
+        name,
+        folder,
+        budget,
+        chosen,
+        methods=competitors,
+        on=on,
+        effort=effort,
+        sources=sources,
+        device=device,
     )
     for section in outcome.sections:
         if section.table is not None:

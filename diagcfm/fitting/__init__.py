@@ -1,13 +1,12 @@
 """From a table to a model: columns, flow and forward ensemble, one-step sampler, calibration."""
 
-import numbers
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from diagcfm.arguments import checked_count, checked_seed
+from diagcfm.arguments import checked_count, checked_effort, checked_seed
 from diagcfm.engine.devices import resolve_device
 from diagcfm.errors import InputError
 from diagcfm.fitting.progress import Display
@@ -25,7 +24,6 @@ Names = str | Sequence[str]
 MAX_COORDINATES = 2048
 MAX_LABELS = 512
 MAX_FLOWS = 16
-MAX_EFFORT = 100
 
 
 def fit(
@@ -55,9 +53,7 @@ def fit(
     `start` is a model to go on from. Its columns and its rows carry over, so `table` may hold new rows only.
     """
     seed, flows = checked_seed(seed), checked_count("flows", flows, 1, MAX_FLOWS)
-    if not isinstance(effort, numbers.Real) or not 0 < effort <= MAX_EFFORT:
-        raise InputError(f"effort must be a number above 0 and at most {MAX_EFFORT}, not {effort!r}.")
-    device = resolve_device(device)
+    effort, device = checked_effort(effort), resolve_device(device)
     frame = read_table(table)
     if start is None:
         schema = infer_schema(frame, labels, conditions, designs, ignore, bounds, kinds, linked)
@@ -80,9 +76,7 @@ def fit(
         display.table(schema.describe())
         display.say(*schema.notes)
         rows = Rows.encode(frame, schema, np.random.default_rng(seed), start and start.support)
-        stages = Stages(
-            rows, schema, start, seed, float(effort), Trainer(device, display.advance), display.stage
-        )
+        stages = Stages(rows, schema, start, seed, effort, Trainer(device, display.advance), display.stage)
         model = stages.run(flows, dropped)
         display.table(model.summary.table())
         display.say(*model.summary.lines())

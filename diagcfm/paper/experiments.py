@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from diagcfm.arguments import checked_count
+from diagcfm.arguments import checked_count, checked_effort
 from diagcfm.engine.devices import resolve_device
 from diagcfm.errors import InputError
 from diagcfm.files import PathLike, check_outputs
@@ -57,6 +57,7 @@ def reproduce(
     *,
     methods: Sequence[str] = COMPETITORS,
     on: str | None = None,
+    effort: float | None = None,
     sources: Sources | None = None,
     device: str | None = None,
     progress: bool = True,
@@ -64,7 +65,7 @@ def reproduce(
     """Run what `folder`/`budget` still lacks of an experiment, and write its report, plots and results.json.
 
     `seeds` defaults to the paper's five at the full budget, and otherwise to two. `on` moves a study to
-    another problem.
+    another problem. `effort` replaces the budget's, for diagcfm's own runs.
     """
     _check_choices("experiment", [name], EXPERIMENTS)
     _check_choices("budget", [budget], list(BUDGETS))
@@ -73,14 +74,14 @@ def reproduce(
         _check_choices("problem", [on], list(PRESETS))
         if name not in STUDIES:
             raise InputError(f"--on moves one of the studies {listing(list(STUDIES))}, and {name!r} is none.")
-    sources = sources or Sources()
+    sources, effort = sources or Sources(), None if effort is None else checked_effort(effort)
     if sources.table is not None and (on or name) not in OWN_TABLES:
         raise InputError(f"{on or name!r} has its own data. A table goes with {listing(list(OWN_TABLES))}.")
     seeds = range(5 if budget == "full" else 2) if seeds is None else seeds
     checked_count("The number of seeds", len(seeds), 1, _MOST_SEEDS)
     seeds = list(dict.fromkeys(checked_count("A seed", seed, 0, _LARGEST_SEED) for seed in seeds))
 
-    workspace = Workspace(Path(folder).expanduser() / budget, budget, resolve_device(device), sources)
+    workspace = Workspace(Path(folder).expanduser() / budget, budget, resolve_device(device), sources, effort)
     tasks, failures = list(plan(name, workspace, seeds, methods, on)), {}
     if name != "report":
         if not tasks:

@@ -8,7 +8,6 @@ import pandas as pd
 
 from diagcfm.paper import plots, published
 from diagcfm.paper.methods import METHODS
-from diagcfm.paper.presets import BUDGETS
 from diagcfm.paper.records import Record, grouped
 from diagcfm.paper.studies import NOISE_LEVELS, REJECTED_SHARES, SOLVERS
 from diagcfm.paper.wording import (
@@ -98,7 +97,7 @@ def _budget(runs: Sequence[Record]) -> str:
     if "parameters" in first:
         parts.append(f"{first['parameters']:,} parameters, {first['epochs']} epochs")
     elif "seed" in first:
-        parts.append(f"effort {BUDGETS[first['budget']].effort:g}")
+        parts.append(f"effort {first['effort']:g}")
     if "targets" in first:
         parts.append(f"{min(each['targets'] for each in runs)} targets")
     if "accepted" in first:

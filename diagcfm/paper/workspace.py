@@ -47,8 +47,12 @@ class Run:
 class Workspace:
     """Making a task loads its problem, so that missing data is refused before any training."""
 
-    def __init__(self, folder: Path, budget: str, device: str, sources: Sources) -> None:
+    def __init__(
+        self, folder: Path, budget: str, device: str, sources: Sources, effort: float | None = None
+    ) -> None:
         self.folder, self.budget_name, self.budget = folder, budget, BUDGETS[budget]
+        if effort is not None:
+            self.budget = replace(self.budget, effort=effort)
         self.device, self._sources = device, sources
         self._datasets: dict[str, Dataset] = {}
 
@@ -99,7 +103,10 @@ class Workspace:
 
         def figures() -> Iterator[Figures]:
             found = function(self.data(problem), self._judge(problem), self.budget, seed, self.device)
-            return ({"method": method, "seed": seed, **own} for method, own in found.items())
+            return (
+                {"method": method, "seed": seed, "effort": self.budget.effort, **own}
+                for method, own in found.items()
+            )
 
         return self._measuring(
             "accuracy", problem, ["search" if search else "default", f"seed{seed}"], figures
