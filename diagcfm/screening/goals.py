@@ -43,6 +43,7 @@ class Goals:
     matters: np.ndarray  # (L,): the labels with a requirement or the objective.
     pushed: np.ndarray  # (L,): those, unless they are all held at values.
     observed: tuple[np.ndarray, np.ndarray]  # Each label's lowest and highest value in the table.
+    confidence: float
     spec: np.ndarray  # Each row's place among the specs that the goals were made from.
     low: np.ndarray  # Infinite where open.
     high: np.ndarray
@@ -80,6 +81,7 @@ class Goals:
             matters,
             matters & np.isnan(centre[0, matters]).any(),
             known.support.label_range,
+            confidence,
             np.arange(len(specs)),
             low,
             high,
@@ -92,7 +94,7 @@ class Goals:
         )
 
     def __getitem__(self, rows: Any) -> "Goals":
-        arrays = {field.name: getattr(self, field.name) for field in fields(self)[5:]}
+        arrays = {field.name: getattr(self, field.name) for field in fields(self)[6:]}
         return replace(self, **{name: array[rows] for name, array in arrays.items()})
 
     @staticmethod

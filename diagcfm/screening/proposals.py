@@ -29,7 +29,8 @@ _FEWEST_TASKS = 64
 _MOST_CHUNKS_A_TASK = 128
 _PARTS_MERGED = 8
 _MOST_TARGETS = 4096
-_STEERING_ROUNDS = 2
+# Each round leaves about a third of the gap, where two variables move together.
+_STEERING_ROUNDS = 4
 # Zero-Deviation only orders candidates that lie equally well within their limits.
 _TIE_BREAK = 1e-6
 # A miss of one standard deviation costs as much as this many of the objective.

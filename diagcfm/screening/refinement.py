@@ -22,6 +22,7 @@ _DAMPING_GROWTH = 30.0
 _MOST_DAMPING = 10.0
 # Beyond this many times a label's usual slope, its error is taken to grow with the slope.
 _STEEP = 1.5
+_VARIATION = 0.05  # Standard deviations.
 
 
 @dataclass
@@ -116,7 +117,7 @@ class Refiner:
             doubt = each.scale[:, objective.coordinate] if objective.on_label else 0
             return objective.value(each.designs, each.labels) + doubt
 
-        length = np.where(judged.trusted & _sound(judged, goals), 0.5, 0.0)
+        length = np.where(self._multiply_sound(judged, goals), 0.5, 0.0)
         for _ in range(_PURSUIT_ROUNDS):
             rows = np.flatnonzero(length > 2e-3)
             if not len(rows):
@@ -133,15 +134,28 @@ class Refiner:
                 trial = self.judge(designs, own_goals, check_trust=False)
                 designs = self._stepped(trial, own_goals, np.full(len(rows), _FIRST_DAMPING))
             trial = self.judge(designs, own_goals)
-            better = trial.trusted & _sound(trial, own_goals) & (cost(trial) < cost(current))
+            better = self._sound(trial, own_goals) & (cost(trial) < cost(current))
             judged[rows[better]] = trial[better]
             length[rows] *= np.where(better, 1.2, 0.4)
 
+    def _sound(self, judged: Judged, goals: Goals) -> np.ndarray:
+        """Whether each design is trusted, sits on its bare values, and has the confidence asked for."""
+        room = goals.room(judged.labels) / judged.scale
+        room = np.where(goals.bare, np.where(room >= -0.1, goals.needed, -np.inf), room)
+        return judged.trusted & (self.known.surrogate.calibration.confidence(room) >= goals.confidence)
 
-def _sound(judged: Judged, goals: Goals) -> np.ndarray:
-    """Whether each design has the room that it needs, and sits on its bare values."""
-    needed = np.where(goals.bare, -0.1, goals.needed) * judged.scale
-    return (goals.room(judged.labels) >= needed).all(axis=(0, 2))
+    def _multiply_sound(self, judged: Judged, goals: Goals) -> np.ndarray:
+        """Where a spec has only a few sound designs, put variations of them in place of the others."""
+        sound, rng = self._sound(judged, goals), np.random.default_rng(0)
+        for spec in np.unique(goals.spec[sound]):
+            parents, others = (np.flatnonzero((goals.spec == spec) & mask) for mask in (sound, ~sound))
+            if len(others) > 3 * len(parents):
+                steps = rng.normal(0, _VARIATION, judged.designs[others].shape) * goals.space.continuous
+                varied = _moved(judged.designs[np.resize(parents, len(others))], steps, goals.space)
+                trial = self.judge(varied, goals[others])
+                sound[others] = kept = self._sound(trial, goals[others])
+                judged[others[kept]] = trial[kept]
+        return sound
 
 
 def gauss_newton_step(

@@ -84,9 +84,7 @@ def test_pinning_a_variable_steers_those_that_follow_it():
     rng = np.random.default_rng(0)
     first = rng.uniform(0, 1, 2000)
     table = pd.DataFrame({"a": first, "b": first + rng.normal(0, 0.02, 2000), "c": rng.uniform(0, 1, 2000)})
-    model = diagcfm.fit(
-        table.assign(y=table["c"] ** 2), ["y"], designs=["a", "b", "c"], effort=0.4, progress=False
-    )
+    model = diagcfm.fit(table.assign(y=table["c"] ** 2), ["y"], designs=["a", "b", "c"], progress=False)
     # Filtering 20 unsteered candidates would leave about one, and the table's own rows have another a.
     designs = model.design({"a": 0.9, "y": "<=0.5"}, n=10, candidates=20, seed=0).designs
     assert len(designs) == 10
