@@ -75,7 +75,7 @@ def fit(
     with Display(progress) as display, threadpool_limits(1, "blas"):
         display.table(schema.describe())
         display.say(*schema.notes)
-        rows = Rows.encode(frame, schema, np.random.default_rng(seed), start and start.support)
+        rows = Rows.encode(frame, schema, np.random.default_rng(seed), start.support if start else None)
         stages = Stages(rows, schema, start, seed, effort, Trainer(device, display.advance), display.stage)
         model = stages.run(flows, dropped)
         display.table(model.summary.table())
