@@ -24,9 +24,13 @@ class Knowledge:
     surrogate: Surrogate
     support: Support
 
+    def jacobian(self, inputs: np.ndarray) -> np.ndarray:
+        """The labels' derivatives (rows, L, P) along the design variables, at [designs, conditions]."""
+        return self.surrogate.ensemble.jacobian(inputs)[2][:, :, : self.schema.designs.width]
+
     def slopes(self, inputs: np.ndarray) -> np.ndarray:
         """How steep each label is (rows, L), along the design variables."""
-        return np.linalg.norm(self.surrogate.jacobian(inputs)[:, :, : self.schema.designs.width], axis=2)
+        return np.linalg.norm(self.jacobian(inputs), axis=2)
 
     @cached_property
     def usual_slopes(self) -> np.ndarray:

@@ -104,8 +104,7 @@ class Refiner:
         return gauss_newton_step(judged.designs, jacobian, judged.residual, goals.space, damping)
 
     def _jacobian(self, judged: Judged, goals: Goals) -> np.ndarray:
-        size = judged.designs.shape[1]
-        return self.known.surrogate.jacobian(np.hstack([judged.designs, goals.conditions]))[:, :, :size]
+        return self.known.jacobian(np.hstack([judged.designs, goals.conditions]))
 
     def _pursue(self, judged: Judged, goals: Goals) -> None:
         """Step down the objective and back within the limits, for as long as that gains something."""

@@ -24,7 +24,3 @@ class Surrogate:
         """The labels and the scale of their errors, each (rows, L)."""
         mean, variance = map(to_host, self.ensemble(on_device(inputs, device)))
         return mean, self.error_scale(inputs, mean, variance)
-
-    def jacobian(self, inputs: np.ndarray) -> np.ndarray:
-        """The labels' derivatives, (rows, L, inputs)."""
-        return self.ensemble.jacobian(inputs)[2]
