@@ -17,7 +17,7 @@ lint: $(VENV)/with-test
 # kernels/ is installed as diagcfm.kernels, so the last two read a copy in that layout.
 	rm -rf build/typecheck && mkdir -p build/typecheck
 	cp -R diagcfm build/typecheck/ && cp -R kernels build/typecheck/diagcfm/
-	$(BIN)/mypy build/typecheck/diagcfm
+	$(BIN)/mypy --cache-dir=build/typecheck/cache build/typecheck/diagcfm
 	cd build/typecheck && $(abspath $(BIN))/lint-imports --no-cache --no-logo ../../pyproject.toml
 
 bench: $(VENV)/with-bench
@@ -36,7 +36,7 @@ clean:
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
-# An editable install with one extra, on the PyTorch release that the tests are run on.
-$(VENV)/with-%: pyproject.toml $(NATIVE) | $(BIN)/python
-	$(BIN)/python -m pip install --quiet torch==2.13.0 --editable '.[$*]'
+# An editable install with one extra.
+$(VENV)/with-%: pyproject.toml constraints.txt $(NATIVE) | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[$*]'
 	touch $@

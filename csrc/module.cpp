@@ -1,114 +1,19 @@
-// The Python module diagcfm._native. diagcfm.engine checks users' arguments and words the errors; the checks
-// here only make sure that no call can read or write out of bounds.
-#include <pybind11/gil_safe_call_once.h>
-#include <pybind11/numpy.h>
-#include <pybind11/pybind11.h>
-#include <pybind11/stl.h>
-#include <unistd.h>
-
-#include <exception>
+// The Python module diagcfm._native, with its networks and rollouts.
 #include <optional>
-#include <tuple>
 
+#include "bindings.h"
 #include "ensemble.h"
-#include "jacobian.h"
-#include "scaled_module.h"
+#include "python_caller.h"
 #include "targets.h"
 
-namespace py = pybind11;
-
 namespace diagcfm {
-
-void bind_training(py::module_& module);
-
 namespace {
-
-using Floats = py::array_t<float, py::array::c_style>;
-// Weights (outputs, inputs), biases, the activation's name ("" for none) and its slope.
-using LayerArgument = std::tuple<Floats, Floats, std::string, float>;
-using MembersArgument = std::vector<std::vector<LayerArgument>>;
-
-// Releases the GIL for its lifetime, and takes it back only to ask Python about threads and interruptions.
-class PythonCaller final : public Caller {
- public:
-  template <class Function>
-  static void run(Function compute) {
-    PythonCaller caller;
-    compute(caller);
-    if (caller.error_) std::rethrow_exception(caller.error_);
-  }
-
-  size_t thread_count() override {
-    size_t count = 1;
-    with_gil([&] { count = threads_module().attr("thread_count")().cast<size_t>(); });
-    return count;
-  }
-
-  bool wants_to_stop() noexcept override {
-    with_gil([] {
-      if (PyErr_CheckSignals() != 0) throw py::error_already_set();
-      threads_module().attr("raise_if_cancelled")();
-    });
-    return error_ != nullptr;
-  }
-
- private:
-  static py::handle threads_module() {
-    PYBIND11_CONSTINIT static py::gil_safe_call_once_and_store<py::object> storage;
-    return storage.call_once_and_store_result([] { return py::module_::import("diagcfm.engine.threads"); })
-        .get_stored();
-  }
-
-  PythonCaller() = default;
-  ~PythonCaller() {
-    catching([this] { PyEval_RestoreThread(state_); });
-  }
-
-  template <class Function>
-  void with_gil(Function function) noexcept {
-    catching([&] {
-      PyEval_RestoreThread(state_);
-      if (!error_) function();
-    });
-    state_ = PyEval_SaveThread();
-  }
-
-  template <class Function>
-  void catching(Function function) noexcept {
-    try {
-      function();
-    } catch (const std::exception&) {
-      error_ = std::current_exception();
-    } catch (...) {
-      // At exit Python ends a daemon thread by unwinding its stack, which would abort the process here.
-      for (;;) pause();
-    }
-  }
-
-  PyThreadState* state_ = PyEval_SaveThread();
-  std::exception_ptr error_;
-};
 
 Activation parse_activation(const std::string& name, float slope) {
   if (name == "silu") return {Activation::silu};
   if (name == "leaky_relu") return {Activation::leaky_relu, slope};
   if (name.empty()) return {};
   throw py::value_error("unknown activation '" + name + "'");
-}
-
-std::vector<NetworkSource> view_members(const MembersArgument& members) {
-  std::vector<NetworkSource> sources;
-  for (const auto& member : members) {
-    NetworkSource& source = sources.emplace_back();
-    for (const auto& [weights, biases, activation, slope] : member) {
-      if (weights.ndim() != 2 || biases.size() != weights.shape(0))
-        throw py::value_error("wrong shape of layer");
-      const size_t outputs = weights.shape(0), inputs = weights.shape(1);
-      source.push_back(
-          {inputs, outputs, weights.data(), inputs, 1, biases.data(), parse_activation(activation, slope)});
-    }
-  }
-  return sources;
 }
 
 // Arrays come as handles because pybind11's own conversion takes longer than a small network.
@@ -156,8 +61,7 @@ py::object compute_results(size_t rows, size_t outputs, bool with_variance, Func
   if (with_variance) variance.emplace(std::vector{rows, outputs});
   const Results results{mean.mutable_data(), variance ? variance->mutable_data() : nullptr};
   PythonCaller::run([&](Caller& caller) { compute(results, caller); });
-  if (variance) return py::make_tuple(mean, *variance);
-  return std::move(mean);
+  return variance ? py::object(py::make_tuple(mean, *variance)) : py::object(std::move(mean));
 }
 
 py::object evaluate(const Ensemble& ensemble, py::handle state, py::handle conditions, py::handle t,
@@ -181,23 +85,28 @@ py::object integrate(const Ensemble& ensemble, py::handle state, py::handle cond
   });
 }
 
-py::tuple differentiate(const Jacobian& jacobian, py::handle x) {
-  const Batch batch = view_batch(x);
-  Floats derivatives({batch.rows, jacobian.outputs(), jacobian.inputs()});
-  float* const entries = derivatives.mutable_data();
-  const py::tuple moments =
-      compute_results(batch.rows, jacobian.outputs(), true, [&](Results results, Caller& caller) {
-        jacobian.evaluate(batch.rows, batch.columns, results, entries, caller);
-      });
-  return py::make_tuple(moments[0], moments[1], derivatives);
-}
-
 const char* fast_arithmetic(const std::string& target) {
   const LayerKernels& kernels = select_kernels<LayerKernels>(parse_target(target));
   return kernels.has_int8 ? "int8" : kernels.has_int16 ? "int16" : "float32";
 }
 
 }  // namespace
+
+std::vector<NetworkSource> view_members(const MembersArgument& members) {
+  std::vector<NetworkSource> sources;
+  for (const auto& member : members) {
+    NetworkSource& source = sources.emplace_back();
+    for (const auto& [weights, biases, activation, slope] : member) {
+      if (weights.ndim() != 2 || biases.size() != weights.shape(0))
+        throw py::value_error("wrong shape of layer");
+      const size_t outputs = weights.shape(0), inputs = weights.shape(1);
+      source.push_back(
+          {inputs, outputs, weights.data(), inputs, 1, biases.data(), parse_activation(activation, slope)});
+    }
+  }
+  return sources;
+}
+
 }  // namespace diagcfm
 
 PYBIND11_MODULE(_native, module) {
@@ -205,7 +114,7 @@ PYBIND11_MODULE(_native, module) {
   module.def("instruction_sets", available_targets);
   module.def("fast_arithmetic", fast_arithmetic);
   bind_training(module);
-  bind_scaled(module, view_members, PythonCaller::run<const std::function<void(Caller&)>&>);
+  bind_scaled(module);
 
   py::class_<Ensemble>(module, "Ensemble")
       .def(py::init([](const MembersArgument& members, const std::string& target, int bits) {
@@ -216,10 +125,4 @@ PYBIND11_MODULE(_native, module) {
       }))
       .def("evaluate", evaluate)
       .def("integrate", integrate);
-
-  py::class_<Jacobian>(module, "Jacobian")
-      .def(py::init([](const MembersArgument& members, const std::string& target) {
-        return Jacobian(view_members(members), parse_target(target));
-      }))
-      .def("evaluate", differentiate);
 }

@@ -31,7 +31,19 @@ inline void gather(const Block& block, std::initializer_list<Columns> sources, M
   }
 }
 
-// Welford's running mean and variance, which stay accurate when the members nearly agree.
+// Welford's update of a mean and a sum of squares, which stays accurate when the members nearly agree.
+// `share` is 1 over the members so far.
+template <class Real>
+void add_member(const Real* __restrict values, Real share, Real* __restrict mean, Real* __restrict squares,
+                size_t count) {
+  for (size_t at = 0; at < count; ++at) {
+    const Real deviation = values[at] - mean[at];
+    mean[at] += deviation * share;
+    squares[at] += deviation * (values[at] - mean[at]);
+  }
+}
+
+// The running mean and variance of a block's members.
 class Moments {
  public:
   static constexpr size_t kMatrices = 2;
@@ -53,26 +65,14 @@ class Moments {
       std::fill_n(squares_.data, rows * squares_.stride, 0.0f);
     }
     const float share = 1.0f / added_;
-    for (size_t row = 0; row < rows; ++row) {
-      for (size_t at = 0; at < width; at += 4) {
-        update(values.row(row) + at, share, mean_.row(row) + at, squares_.row(row) + at);
-      }
-    }
+    for (size_t row = 0; row < rows; ++row)
+      add_member(values.row(row), share, mean_.row(row), squares_.row(row), width);
     if (added_ < members_) return;
     write(mean_, 1, results_.mean);
     if (results_.variance) write(squares_, 1.0f / (members_ - 1), results_.variance);
   }
 
  private:
-  static void update(const float* __restrict values, float share, float* __restrict mean,
-                     float* __restrict squares) {
-    for (int lane = 0; lane < 4; ++lane) {
-      const float deviation = values[lane] - mean[lane];
-      mean[lane] += deviation * share;
-      squares[lane] += deviation * (values[lane] - mean[lane]);
-    }
-  }
-
   void write(Matrix from, float factor, float* to) const {
     to += block_.first_row * outputs_;
     for (size_t row = 0; row < block_.rows; ++row) {

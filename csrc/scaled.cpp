@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "float64.h"
+#include "rows.h"
 
 namespace diagcfm {
 namespace {
@@ -88,8 +89,8 @@ class ScaledEnsemble<Real>::Pass {
         inputs_(owner.axes_.inputs),
         outputs_(owner.axes_.outputs),
         coordinates_(block.take(floats_for<Real>(owner.axes_.fixed.size()))),
-        mean_(block.take(floats_for<double>(outputs_.size()))),
-        squares_(block.take(floats_for<double>(outputs_.size()))),
+        mean_(block.take(floats_for<Real>(outputs_.size()))),
+        squares_(block.take(floats_for<Real>(outputs_.size()))),
         hidden_{take_widest(1), take_widest(1)} {
     if (!results.derivatives) return;
     input_slopes_ = block.take(floats_for<double>(inputs_.size()));
@@ -107,7 +108,7 @@ class ScaledEnsemble<Real>::Pass {
       add_to_moments(forward<kWithSlopes>(member), ++count);
       if (kWithSlopes) add_jacobians(member);
     }
-    if (results_.mean) write_moments();
+    write_moments();
     if (results_.values) write_values<kWithSlopes>();
   }
 
@@ -127,6 +128,7 @@ class ScaledEnsemble<Real>::Pass {
       shares += outputs_.size();
       for (size_t at = 0; at < outputs_.size() * inputs_.size(); ++at) sums_[at] += *shares++;
     }
+    write_moments();
     write_values<true>();
   }
 
@@ -153,8 +155,8 @@ class ScaledEnsemble<Real>::Pass {
         coordinates[inputs_[at].coordinate] = encoded.value;
         if (kWithSlopes) row_of<double>(input_slopes_, row)[at] = encoded.slope;
       }
-      std::fill_n(row_of<double>(mean_, row), outputs_.size(), 0.0);
-      std::fill_n(row_of<double>(squares_, row), outputs_.size(), 0.0);
+      std::fill_n(row_of<Real>(mean_, row), outputs_.size(), Real{});
+      std::fill_n(row_of<Real>(squares_, row), outputs_.size(), Real{});
     }
     if (kWithSlopes) std::fill_n(sums_, rows_ * outputs_.size() * inputs_.size(), Real{});
   }
@@ -178,18 +180,10 @@ class ScaledEnsemble<Real>::Pass {
     return values;
   }
 
-  // Welford's update.
   void add_to_moments(Matrix values, size_t count) const {
-    const double share = 1.0 / count;
-    for (size_t row = 0; row < rows_; ++row) {
-      const Real* const value = row_of<Real>(values, row);
-      double *const mean = row_of<double>(mean_, row), *const squares = row_of<double>(squares_, row);
-      for (size_t at = 0; at < outputs_.size(); ++at) {
-        const double deviation = value[at] - mean[at];
-        mean[at] += deviation * share;
-        squares[at] += deviation * (value[at] - mean[at]);
-      }
-    }
+    for (size_t row = 0; row < rows_; ++row)
+      add_member(row_of<Real>(values, row), Real{1} / count, row_of<Real>(mean_, row),
+                 row_of<Real>(squares_, row), outputs_.size());
   }
 
   void add_jacobians(const Member& member) const {
@@ -239,12 +233,13 @@ class ScaledEnsemble<Real>::Pass {
 
   void write_moments() const {
     const size_t width = owner_.axes_.fixed.size(), freedom = std::max<size_t>(owner_.members_.size() - 1, 1);
+    const size_t outputs = outputs_.size();
     for (size_t row = 0, to = first_row_; row < rows_; ++row, ++to) {
-      std::copy_n(row_of<Real>(coordinates_, row), width, results_.coordinates + to * width);
-      for (size_t at = 0; at < outputs_.size(); ++at) {
-        results_.mean[to * outputs_.size() + at] = row_of<double>(mean_, row)[at];
-        results_.variance[to * outputs_.size() + at] = row_of<double>(squares_, row)[at] / freedom;
-      }
+      if (results_.coordinates)
+        std::copy_n(row_of<Real>(coordinates_, row), width, results_.coordinates + to * width);
+      if (results_.mean) std::copy_n(row_of<Real>(mean_, row), outputs, results_.mean + to * outputs);
+      for (size_t at = 0; results_.variance && at < outputs; ++at)
+        results_.variance[to * outputs + at] = row_of<Real>(squares_, row)[at] * (Real{1} / freedom);
     }
   }
 
@@ -253,7 +248,7 @@ class ScaledEnsemble<Real>::Pass {
     Real *values = results_.values + first_row_ * outputs_.size(), *sums = sums_;
     for (size_t row = 0; row < rows_; ++row) {
       for (const Axis& axis : outputs_) {
-        const Sloped decoded = decode<kWithSlopes>(axis, row_of<double>(mean_, row)[axis.coordinate]);
+        const Sloped decoded = decode<kWithSlopes>(axis, row_of<Real>(mean_, row)[axis.coordinate]);
         *values++ = decoded.value;
         if (!kWithSlopes) continue;
         const double factor = decoded.slope / owner_.members_.size();

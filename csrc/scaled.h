@@ -22,7 +22,7 @@ struct Axes {
   std::vector<double> fixed;  // Every input coordinate, for those that no axis sets.
 };
 
-// The caller's arrays: the values, those and the derivatives, or the last three. The rest are null.
+// The caller's arrays: null for what is not wanted. Derivatives come only with the values.
 template <class Real>
 struct ScaledResults {
   Real* values;       // (rows, outputs), in the user's units

@@ -1,18 +1,11 @@
-// The forward maps' part of diagcfm._native. Its checks make sure that no call can read or write out of
-// bounds.
-#include "scaled_module.h"
-
-#include <pybind11/stl.h>
-
+// The part of diagcfm._native for Jacobians and forward maps.
+#include "bindings.h"
+#include "python_caller.h"
 #include "scaled.h"
-
-namespace py = pybind11;
 
 namespace diagcfm {
 namespace {
 
-template <class Real>
-using Array = py::array_t<Real, py::array::c_style>;
 using AxesArgument = std::vector<std::tuple<size_t, double, double, double, double, double>>;
 
 std::vector<Axis> read_axes(const AxesArgument& given) {
@@ -41,9 +34,8 @@ class Points {
     return Array<Real>(std::move(shape));
   }
 
-  void evaluate(ScaledResults<Real> results, RunUnlocked run) const {
-    const auto compute = [&](Caller& caller) { ensemble_.evaluate(rows_, data_, results, caller); };
-    run(std::cref(compute));
+  void evaluate(ScaledResults<Real> results) const {
+    PythonCaller::run([&](Caller& caller) { ensemble_.evaluate(rows_, data_, results, caller); });
   }
 
  private:
@@ -54,48 +46,58 @@ class Points {
 };
 
 template <class Real>
-void bind(py::module_& module, const char* name, ViewMembers view_members, RunUnlocked run) {
+void bind(py::module_& module, const char* name) {
   using Scaled = ScaledEnsemble<Real>;
-  const auto make = [=](const MembersArgument& members, const AxesArgument& inputs,
-                        const AxesArgument& outputs, const std::vector<double>& fixed,
-                        const std::string& target) {
+  const auto make = [](const MembersArgument& members, const AxesArgument& inputs,
+                       const AxesArgument& outputs, const std::vector<double>& fixed,
+                       const std::string& target) {
     return Scaled(view_members(members), {read_axes(inputs), read_axes(outputs), fixed},
                   parse_target(target));
   };
-  const auto values = [=](const Scaled& ensemble, py::handle x) {
+  const auto values = [](const Scaled& ensemble, py::handle x) {
     const Points<Real> points(ensemble, x);
     Array<Real> values = points.result({ensemble.axes().outputs.size()});
-    points.evaluate({values.mutable_data(), nullptr, nullptr, nullptr, nullptr}, run);
+    points.evaluate({values.mutable_data(), nullptr, nullptr, nullptr, nullptr});
     return values;
   };
-  const auto linearize = [=](const Scaled& ensemble, py::handle x) {
+  const auto linearize = [](const Scaled& ensemble, py::handle x) {
     const Points<Real> points(ensemble, x);
     const size_t inputs = ensemble.axes().inputs.size(), outputs = ensemble.axes().outputs.size();
     Array<Real> values = points.result({outputs}), derivatives = points.result({outputs, inputs});
-    points.evaluate({values.mutable_data(), derivatives.mutable_data(), nullptr, nullptr, nullptr}, run);
+    points.evaluate({values.mutable_data(), derivatives.mutable_data(), nullptr, nullptr, nullptr});
     return py::make_tuple(values, derivatives);
   };
-  const auto moments = [=](const Scaled& ensemble, py::handle x) {
+  const auto linearize_with_variance = [](const Scaled& ensemble, py::handle x) {
+    const Points<Real> points(ensemble, x);
+    const size_t inputs = ensemble.axes().inputs.size(), outputs = ensemble.axes().outputs.size();
+    Array<Real> values = points.result({outputs}), variance = points.result({outputs}),
+                derivatives = points.result({outputs, inputs});
+    points.evaluate(
+        {values.mutable_data(), derivatives.mutable_data(), nullptr, nullptr, variance.mutable_data()});
+    return py::make_tuple(values, variance, derivatives);
+  };
+  const auto moments = [](const Scaled& ensemble, py::handle x) {
     const Points<Real> points(ensemble, x);
     const size_t outputs = ensemble.axes().outputs.size();
     Array<Real> coordinates = points.result({ensemble.axes().fixed.size()}), mean = points.result({outputs}),
                 variance = points.result({outputs});
     points.evaluate(
-        {nullptr, nullptr, coordinates.mutable_data(), mean.mutable_data(), variance.mutable_data()}, run);
+        {nullptr, nullptr, coordinates.mutable_data(), mean.mutable_data(), variance.mutable_data()});
     return py::make_tuple(coordinates, mean, variance);
   };
   py::class_<Scaled>(module, name)
       .def(py::init(make))
       .def("values", values)
       .def("linearize", linearize)
+      .def("linearize_with_variance", linearize_with_variance)
       .def("moments", moments);
 }
 
 }  // namespace
 
-void bind_scaled(py::module_& module, ViewMembers view_members, RunUnlocked run) {
-  bind<float>(module, "ScaledEnsemble32", view_members, run);
-  bind<double>(module, "ScaledEnsemble64", view_members, run);
+void bind_scaled(py::module_& module) {
+  bind<float>(module, "ScaledEnsemble32");
+  bind<double>(module, "ScaledEnsemble64");
 }
 
 }  // namespace diagcfm

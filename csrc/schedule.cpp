@@ -9,11 +9,8 @@
 #include <utility>
 
 #include "buffer.h"
+#include "denormals.h"
 #include "team.h"
-
-#if defined(__x86_64__)
-#include <xmmintrin.h>
-#endif
 
 namespace diagcfm {
 namespace {
@@ -25,20 +22,6 @@ constexpr size_t kCostPerClockRead = 1 << 22;
 // Fetching a block's weights from the L2 cache takes about as long as computing this many rows.
 constexpr size_t kFetchRows = 2;
 constexpr std::chrono::milliseconds kBetweenStopChecks{100};
-
-// Denormal numbers are a hundred times slower on many x86 cores. This also gives all threads the same
-// rounding.
-class FlushDenormals {
-#if defined(__x86_64__)
- public:
-  FlushDenormals() { _mm_setcsr(_MM_MASK_MASK | _MM_FLUSH_ZERO_ON | kDenormalsAreZero); }
-  ~FlushDenormals() { _mm_setcsr(saved_); }
-
- private:
-  static constexpr unsigned kDenormalsAreZero = 0x40;
-  const unsigned saved_ = _mm_getcsr();
-#endif
-};
 
 // Borrows the thread's scratch memory, so that a call made from a signal handler in mid-call gets other
 // memory.

@@ -102,8 +102,6 @@ constexpr float kExactExp2[] = {0.999999925f,  0.693153071f,   0.240153624f,
 constexpr float kRoughExp2[] = {1.00172325f, 0.65764048f, 0.337188284f};
 
 // Relative error 2e-7 near 0, growing to |x| * 1e-7.
-DIAGCFM_INLINE Vector exp(Vector x) { return exp2(x * kLog2E, kExactExp2); }
-
 DIAGCFM_INLINE Vector sigmoid(Vector x) { return 1.0f / (1.0f + exp2(x * -kLog2E, kExactExp2)); }
 
 DIAGCFM_INLINE Vector silu(Vector x) { return x / (1.0f + exp2(x * -kLog2E, kExactExp2)); }

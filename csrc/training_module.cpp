@@ -1,20 +1,13 @@
-// The trainer's part of diagcfm._native. Its checks make sure that no call can read or write out of bounds.
-#include <pybind11/numpy.h>
-#include <pybind11/pybind11.h>
-#include <pybind11/stl.h>
-
+// The trainer's part of diagcfm._native.
 #include <array>
 
+#include "bindings.h"
 #include "buffer.h"
 #include "targets.h"
 #include "training.h"
 
-namespace py = pybind11;
-
 namespace diagcfm {
 namespace {
-
-using Floats = py::array_t<float, py::array::c_style>;
 
 void check_shape(const Floats& array, py::ssize_t rows, py::ssize_t columns) {
   constexpr py::ssize_t kLargest = 1 << 30;

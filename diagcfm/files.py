@@ -8,7 +8,7 @@ from pathlib import Path
 
 from diagcfm.errors import InputError
 
-__all__ = ["PathLike", "atomic_write", "check_input", "check_outputs"]
+__all__ = ["PathLike", "atomic_write", "check_input", "check_outputs", "make_folder"]
 
 PathLike = str | os.PathLike[str]
 
@@ -36,6 +36,14 @@ def check_outputs(*outputs: PathLike | None, inputs: Iterable[PathLike | None] =
             if target == other or (target.exists() and other.exists() and target.samefile(other)):
                 raise InputError(f"Cannot write {output}: it is also {role}. Choose another name.")
         taken.append((target, "another output"))
+
+
+def make_folder(path: PathLike) -> None:
+    """Make a folder, with those above it, unless it is there."""
+    try:
+        _resolve(path).mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot make the folder {path}: {error.strerror}.") from error
 
 
 @contextmanager
@@ -67,7 +75,9 @@ def _writable(path: PathLike) -> Path:
         raise InputError(f"An output must be a path, not {type(path).__name__}.")
     target = _resolve(path)
     try:
-        exists = target.exists()
+        exists = bool(target.stat())  # Since Python 3.14, `exists` hides why a name cannot be used.
+    except (FileNotFoundError, NotADirectoryError):
+        exists = False
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from error
     if exists and not target.is_file():

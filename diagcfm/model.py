@@ -17,6 +17,7 @@ from diagcfm.engine.devices import resolve_device
 from diagcfm.engine.threads import map_tasks
 from diagcfm.errors import InputError
 from diagcfm.evaluation import evaluate
+from diagcfm.executors import check_executor
 from diagcfm.files import PathLike, check_outputs
 from diagcfm.flow.generator import Generator
 from diagcfm.model_file import read_model, write_model
@@ -27,7 +28,7 @@ from diagcfm.screening.goals import FAR
 from diagcfm.screening.knowledge import Knowledge
 from diagcfm.screening.search import Feasible, Search, Settings
 from diagcfm.screening.spec import SpecLike, parse_specs
-from diagcfm.screening.workers import Parcel, Workers, check_executor
+from diagcfm.screening.workers import Parcel, Workers
 from diagcfm.simulation import Runner, Simulator, confirm
 from diagcfm.streaming import write_predictions
 from diagcfm.summary import FitSummary
@@ -238,11 +239,7 @@ class Model(Knowledge):
     @cached_property
     def known_rows(self) -> pd.DataFrame:
         """A random sample of the table's rows, to float32 accuracy."""
-        parts = [
-            getattr(self.schema, role).decode(getattr(self.support, role)[:_KNOWN_ROWS])
-            for role in ("designs", "conditions", "labels")
-        ]
-        return pd.concat(parts, axis=1)
+        return self.kept_rows(slice(_KNOWN_ROWS))
 
     @cached_property
     def _parcel(self) -> Parcel:
@@ -263,7 +260,7 @@ class Model(Knowledge):
 
     def _encoded(self, rows: pd.DataFrame, *roles: str) -> list[np.ndarray]:
         for role in roles:
-            check_constants(getattr(self.schema, role), rows)
+            check_constants(getattr(self.schema, role).constants, rows)
         return [getattr(self.schema, role).encode(rows).clip(-FAR, FAR).astype(np.float32) for role in roles]
 
     def _sampled(

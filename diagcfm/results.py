@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -22,7 +21,9 @@ __all__ = ["DesignResult", "Evaluation"]
 
 def _report() -> Any:
     """Matplotlib is slow to import, and most results are never drawn."""
-    return importlib.import_module("diagcfm.report")
+    from diagcfm import report
+
+    return report
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <initializer_list>
 
+#include "denormals.h"
 #include "simd.h"
 #include "targets.h"
 
@@ -17,8 +18,6 @@ constexpr int kTileVectors = kRegisters >= 32 ? 4 : 2;
 constexpr int kBlockRows = 96;
 constexpr int kLineFloats = 16;
 
-constexpr int smaller(int a, int b) { return a < b ? a : b; }
-
 DIAGCFM_INLINE Vector sqrt(Vector x) {
 #if defined(__AVX512F__)
   return _mm512_maskz_sqrt_ps(0xFFFF, x);
@@ -31,15 +30,6 @@ DIAGCFM_INLINE Vector sqrt(Vector x) {
   return x;
 #endif
 }
-
-// Squares of tiny gradients are subnormal, which slows many x86 cores a hundredfold.
-struct FlushSubnormals {
-#if defined(__x86_64__)
-  const unsigned saved = _mm_getcsr();
-  FlushSubnormals() { _mm_setcsr(saved | 0x8040); }
-  ~FlushSubnormals() { _mm_setcsr(saved); }
-#endif
-};
 
 // A padded row-major matrix. Its padding starts at zero, and every operation here keeps it finite.
 struct Matrix {
@@ -94,7 +84,7 @@ void multiply_panel(LeftFactor a, const Matrix& b, const Matrix& c, int column) 
     Vector sums[kTileRows][Vectors];
     DIAGCFM_UNROLL
     for (int i = 0; i < kTileRows; ++i) {
-      const int row = smaller(first + i, c.rows - 1);  // A partial tile repeats its last row.
+      const int row = min(first + i, c.rows - 1);  // A partial tile repeats its last row.
       from[i] = a.data + row * a.row_step;
       to[i] = c.row(row) + column;
       DIAGCFM_UNROLL
@@ -126,7 +116,7 @@ void multiply(LeftFactor a, const Matrix& b, const Matrix& c, int done = 0) {
 
 void transpose(const Matrix& from, const Matrix& to) {
   for (int first = 0; first < to.columns; first += kLineFloats) {
-    const int last = smaller(first + kLineFloats, to.columns);
+    const int last = min(first + kLineFloats, to.columns);
     for (int i = 0; i < to.rows; ++i)
       for (int j = first; j < last; ++j) to.row(i)[j] = from.row(j)[i];
   }
@@ -230,7 +220,7 @@ std::size_t train(const TrainingRun& run) {
   Arena arena{run.scratch};
   for (int l = 0; l < run.depth; ++l) layers[l].place(run.layers[l].rows, run.layers[l].columns, arena);
   if (!run.scratch) return arena.used;
-  [[maybe_unused]] const FlushSubnormals flush;
+  [[maybe_unused]] const FlushDenormals flush;  // Squares of tiny gradients are denormal.
 
   for (int l = 0; l < run.depth; ++l) {
     layers[l].exchange(run.layers[l], [](const Matrix& m, const float* array) { m.read(array, m.columns); });
@@ -241,7 +231,7 @@ std::size_t train(const TrainingRun& run) {
     float total = 0.0f;
     for (int done = 0; done < run.batch; done += kBlockRows)
       total += add_gradient(layers, run, std::size_t(step) * run.batch + done,
-                            smaller(kBlockRows, run.batch - done), run.settings[step].huber);
+                            min(kBlockRows, run.batch - done), run.settings[step].huber);
     run.errors[step] = total / (float(run.batch) * float(run.layers[run.depth - 1].columns));
     for (int l = 0; l < run.depth; ++l) layers[l].update(run.settings[step]);
   }

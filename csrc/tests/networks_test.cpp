@@ -4,7 +4,7 @@
 #include <deque>
 
 #include "ensemble.h"
-#include "jacobian.h"
+#include "scaled.h"
 #include "tests/check.h"
 
 namespace diagcfm {
@@ -154,9 +154,15 @@ void check_jacobian(const Members& members, Target target, size_t rows) {
   Outputs outputs(rows * members.outputs);
   Floats derivatives(rows * members.outputs * members.inputs);
   TestCaller caller(2);
-  Jacobian(members.sources, target)
-      .evaluate(rows, {x.data(), members.inputs, members.inputs}, outputs.results(), derivatives.data(),
-                caller);
+  const auto unscaled = [](size_t count) {
+    std::vector<Axis> axes;
+    for (size_t at = 0; at < count; ++at) axes.push_back({at, 0, 1, 0, 0, INFINITY});
+    return axes;
+  };
+  const Results results = outputs.results();
+  ScaledEnsemble<float>(
+      members.sources, {unscaled(members.inputs), unscaled(members.outputs), Doubles(members.inputs)}, target)
+      .evaluate(rows, x.data(), {results.mean, derivatives.data(), {}, {}, results.variance}, caller);
   check_moments(members, x, outputs, 1e-5, forward);
   for (size_t row = 0, at = 0; row < rows; ++row) {
     constexpr double kStep = 1e-8;

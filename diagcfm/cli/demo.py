@@ -8,8 +8,7 @@ import typer
 
 from diagcfm.cli.design import show_result
 from diagcfm.cli.options import ABSTAINED, Candidates, Device, Seed
-from diagcfm.errors import InputError
-from diagcfm.files import check_outputs
+from diagcfm.files import check_outputs, make_folder
 
 __all__ = ["demo"]
 
@@ -33,10 +32,7 @@ def demo(
     from diagcfm.tables import write_table
 
     count, table = checked_count("candidates", candidates, 1, MAX_CANDIDATES), airfoil_table()
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"Cannot make the folder {folder}: {error.strerror}.") from error
+    make_folder(folder)
     model_file, designs_file, report_file = (
         folder / name for name in ("airfoil.safetensors", "designs.csv", "report.html")
     )

@@ -1,11 +1,11 @@
 """diagcfm fit."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from diagcfm.cli.options import Device, Encoding, Names, Seed, Sheet, TableFile, open_table
+from diagcfm.cli.options import Device, Encoding, Names, Seed, Sheet, TableFile, columns_option, open_table
 from diagcfm.errors import InputError
 from diagcfm.files import check_outputs
 
@@ -14,21 +14,19 @@ __all__ = ["fit"]
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".parquet")
 
 
-def _columns(purpose: str) -> Any:
-    return typer.Option(metavar="COLUMNS", help=purpose)
-
-
 def fit(
     table: TableFile,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="MODEL", help="The model file to write.")],
     labels: Annotated[
-        list[str] | None, _columns("The outcomes. Separate columns by commas, or repeat the option.")
+        list[str] | None, columns_option("The outcomes. Separate columns by commas, or repeat the option.")
     ] = None,
-    conditions: Annotated[list[str] | None, _columns("Inputs that each spec gives, such as a speed.")] = None,
+    conditions: Annotated[
+        list[str] | None, columns_option("Inputs that each spec gives, such as a speed.")
+    ] = None,
     designs: Annotated[
-        list[str] | None, _columns("The design variables. Default: all other columns.")
+        list[str] | None, columns_option("The design variables. Default: all other columns.")
     ] = None,
-    ignore: Annotated[list[str] | None, _columns("Columns to leave out.")] = None,
+    ignore: Annotated[list[str] | None, columns_option("Columns to leave out.")] = None,
     bounds: Annotated[
         list[str] | None,
         typer.Option(metavar="COLUMN=LOW..HIGH", help="Replace a variable's observed range."),
@@ -38,7 +36,7 @@ def fit(
     ] = None,
     linked: Annotated[
         list[str] | None,
-        _columns("A group that takes only its observed combinations. Replaces those inferred."),
+        columns_option("A group that takes only its observed combinations. Replaces those inferred."),
     ] = None,
     no_links: Annotated[bool, typer.Option("--no-links", help="Link no columns.")] = False,
     start: Annotated[

@@ -23,6 +23,7 @@ __all__ = [
     "Simulator",
     "TableFile",
     "check_table_outputs",
+    "columns_option",
     "open_table",
     "reading_options",
 ]
@@ -56,6 +57,11 @@ Names = Annotated[
 Encoding = Annotated[
     str | None, typer.Option(metavar="NAME", help="The text's encoding, if neither Unicode nor Windows-1252.")
 ]
+
+
+def columns_option(purpose: str) -> Any:
+    """An option that names columns."""
+    return typer.Option(metavar="COLUMNS", help=purpose)
 
 
 def reading_options(sheet: str | None, names: str | None, encoding: str | None) -> dict[str, Any]:

@@ -1,11 +1,11 @@
 """diagcfm reproduce: the paper's experiments."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from diagcfm.cli.options import Device, Encoding, Names, Sheet, open_table
+from diagcfm.cli.options import Device, Encoding, Names, Sheet, columns_option, open_table
 from diagcfm.errors import InputError
 
 __all__ = ["reproduce"]
@@ -17,10 +17,6 @@ _EXPERIMENTS = (
     "A study: ordering, solvers, surrogates, uncertainty, variants. "
     "Or all, or report to only rewrite the report."
 )
-
-
-def _columns(role: str) -> Any:
-    return typer.Option(metavar="COLUMNS", help=f"The table's {role}.")
 
 
 def reproduce(
@@ -47,9 +43,9 @@ def reproduce(
         "diagcfm-paper"
     ),
     table: Annotated[Path | None, typer.Option(metavar="FILE", help="Your own table.")] = None,
-    labels: Annotated[list[str] | None, _columns("outcomes")] = None,
-    conditions: Annotated[list[str] | None, _columns("conditions")] = None,
-    ignore: Annotated[list[str] | None, _columns("columns to leave out")] = None,
+    labels: Annotated[list[str] | None, columns_option("The table's outcomes.")] = None,
+    conditions: Annotated[list[str] | None, columns_option("The table's conditions.")] = None,
+    ignore: Annotated[list[str] | None, columns_option("The table's columns to leave out.")] = None,
     sheet: Sheet = None,
     names: Names = None,
     encoding: Encoding = None,

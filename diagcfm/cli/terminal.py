@@ -1,41 +1,29 @@
 """What the commands print. Results go to standard output, and progress and errors to standard error."""
 
-import re
 from typing import TYPE_CHECKING
 
 from rich import box
 from rich.cells import cell_len
-from rich.console import Console
 from rich.table import Table
-from rich.text import Text
+
+from diagcfm.console import console, inert
 
 if TYPE_CHECKING:
     import pandas as pd
 
-__all__ = ["console", "note", "say", "show_table"]
+__all__ = ["note", "say", "show_table"]
 
-_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 _UNLIMITED = 100_000
-
-
-def console(*, stderr: bool = False) -> Console:
-    """A console that reads no markup in what it prints."""
-    return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
-
-
-def _text(text: str, style: str = "") -> Text:
-    """Text from a user's table must not steer the terminal."""
-    return Text(_CONTROL.sub(" ", text), style=style)
 
 
 def say(text: str = "", style: str = "") -> None:
     """Print a line of the result."""
-    console().print(_text(text, style), soft_wrap=True)
+    console().print(inert(text, style), soft_wrap=True)
 
 
 def note(text: str, style: str = "") -> None:
     """Print a line to standard error."""
-    console(stderr=True).print(_text(text, style), soft_wrap=True)
+    console(stderr=True).print(inert(text, style), soft_wrap=True)
 
 
 def show_table(frame: "pd.DataFrame", most_rows: int = 60, digits: int = 5) -> None:
@@ -64,10 +52,10 @@ def show_table(frame: "pd.DataFrame", most_rows: int = 60, digits: int = 5) -> N
         for place in part:
             name, _, numeric = columns[place]
             table.add_column(
-                _text(name), justify="right" if numeric else "left", width=widths[place], overflow="fold"
+                inert(name), justify="right" if numeric else "left", width=widths[place], overflow="fold"
             )
         for row in zip(*(columns[place][1] for place in part), strict=True):
-            table.add_row(*map(_text, row))
+            table.add_row(*map(inert, row))
         output.print(table)
         output.print()
     if len(frame) > most_rows:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-import numbers
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from diagcfm.engine.arrays import Array, Device, device_of, to_device
+from diagcfm.arguments import check_choice, checked_count
+from diagcfm.arrays import Array, Device, device_of
 from diagcfm.engine.backends import BACKENDS, Backend, select_backend
+from diagcfm.engine.inputs import to_device
 from diagcfm.engine.network import Network
 from diagcfm.errors import InputError
 
@@ -37,8 +38,8 @@ class _Compiled:
     """Networks of equal input and output size, packed for each device on first use."""
 
     def __init__(self, nets: Iterable[Network | nn.Module], precision: str, backend: str) -> None:
-        _check_choice("precision", precision, PRECISIONS)
-        _check_choice("backend", backend, BACKENDS)
+        check_choice("precision", precision, PRECISIONS)
+        check_choice("backend", backend, BACKENDS)
         self.networks = tuple(net if isinstance(net, Network) else Network.from_torch(net) for net in nets)
         shapes = {(network.inputs, network.outputs) for network in self.networks}
         if len(shapes) != 1:
@@ -161,8 +162,8 @@ class CompiledFlow(_CompiledFlows):
 
         "euler" and "rk4" take `steps` equal steps. "dopri5" chooses its own, through torchdiffeq.
         """
-        _check_choice("method", method, METHODS)
-        steps = _checked_count("steps", steps, MAX_STEPS)
+        check_choice("method", method, METHODS)
+        steps = checked_count("steps", steps, 1, MAX_STEPS)
         kernel, state, device, given = self._prepare(state, "state", self.state_size)
         conditions = self._conditions(conditions, len(state), device)
         if method == "dopri5":
@@ -178,9 +179,9 @@ class CompiledFlow(_CompiledFlows):
         method: str = "euler",
     ) -> tuple[Array, Array]:
         """The forward rollout's final state, and the squared norm (rows,) of its last `labels` columns."""
-        labels = _checked_count("labels", labels, self.state_size)
-        _check_choice("method", method, METHODS)
-        steps = _checked_count("steps", steps, MAX_STEPS)
+        labels = checked_count("labels", labels, 1, self.state_size)
+        check_choice("method", method, METHODS)
+        steps = checked_count("steps", steps, 1, MAX_STEPS)
         if method == "dopri5":
             final_state = self.integrate(state, conditions, steps, method)
             return final_state, (final_state[:, -labels:] ** 2).sum(1)
@@ -199,8 +200,8 @@ class CompiledFlowEnsemble(_CompiledFlows):
         self, state: Array, conditions: Array | None = None, steps: int = 30, method: str = "euler"
     ) -> tuple[Array, Array]:
         """The mean and sample variance, each (rows, S), of the members' final states from t = 1 to 0."""
-        _check_choice("method", method, FIXED_STEP_METHODS)
-        steps = _checked_count("steps", steps, MAX_STEPS)
+        check_choice("method", method, FIXED_STEP_METHODS)
+        steps = checked_count("steps", steps, 1, MAX_STEPS)
         kernel, state, device, given = self._prepare(state, "state", self.state_size)
         conditions = self._conditions(conditions, len(state), device)
         return _all_returned(kernel.analyze(state, conditions, steps, method), device, given)
@@ -242,18 +243,6 @@ def _members(nets: Iterable[Network | nn.Module]) -> Iterable[Network | nn.Modul
     if not isinstance(nets, Iterable) or type(nets).__name__ == "Sequential":
         raise InputError(f"an ensemble needs a list of networks, not {type(nets).__name__}")
     return nets
-
-
-def _check_choice(name: str, value: object, choices: Sequence[str]) -> None:
-    if not isinstance(value, str) or value not in choices:
-        raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
-
-
-def _checked_count(name: str, value: Any, highest: int) -> int:
-    whole = type(value) is int or (isinstance(value, numbers.Integral) and not isinstance(value, bool))
-    if not whole or not 1 <= value <= highest:
-        raise InputError(f"{name} must be a whole number from 1 to {highest:,}, not {value!r}")
-    return int(value)
 
 
 def _times(t: Array, rows: int, device: Device) -> float | Array:

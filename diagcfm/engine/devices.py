@@ -1,4 +1,4 @@
-"""Choosing between the CPU and a GPU, and the few array operations that NumPy and torch spell differently."""
+"""Choosing between the CPU and a GPU."""
 
 import ctypes
 import functools
@@ -6,13 +6,10 @@ import importlib.util
 import re
 import sys
 
-import numpy as np
-
-from diagcfm.engine.arrays import Array, device_of
 from diagcfm.engine.backends import select_backend
 from diagcfm.errors import InputError
 
-__all__ = ["Draws", "join", "on_device", "resolve_device", "smallest", "to_host"]
+__all__ = ["resolve_device"]
 
 
 def resolve_device(device: object = None) -> str:
@@ -48,49 +45,3 @@ def _missing_for_gpu() -> str:
     except InputError as error:
         return str(error).rstrip(".")
     return "" if chosen.type == "cuda" else "Triton is set to run in its interpreter"
-
-
-def on_device(array: np.ndarray, device: str) -> Array:
-    """Float32 values: a NumPy array for the CPU, and a tensor for a GPU."""
-    array = np.asarray(array, np.float32)
-    return array if device == "cpu" else sys.modules["torch"].tensor(array, device=device)
-
-
-def to_host(array: Array) -> np.ndarray:
-    """A NumPy array of the same values."""
-    return array if device_of(array) is None else array.numpy(force=True)
-
-
-def join(*blocks: Array) -> Array:
-    """Blocks of columns, side by side."""
-    return (np if device_of(blocks[0]) is None else sys.modules["torch"]).hstack(blocks)
-
-
-def smallest(values: Array, count: int) -> Array:
-    """The places of the `count` smallest values, in no order. NaN counts as largest."""
-    count = min(count, len(values))
-    if device_of(values) is None:
-        return values.argpartition(max(count - 1, 0))[:count]
-    return values.topk(count, largest=False, sorted=False).indices
-
-
-class Draws:
-    """Random arrays made on a device."""
-
-    def __init__(self, rng: np.random.Generator, device: str) -> None:
-        self._rng, self._device = rng, device
-        if device != "cpu":
-            self._torch = sys.modules["torch"]
-            self._generator = self._torch.Generator(device).manual_seed(int(rng.integers(2**63)))
-
-    def normal(self, rows: int, columns: int) -> Array:
-        """Standard normal float32 values."""
-        if self._device == "cpu":
-            return self._rng.standard_normal((rows, columns), np.float32)
-        return self._torch.randn(rows, columns, generator=self._generator, device=self._device)
-
-    def rows_of(self, table: Array, rows: int) -> Array:
-        """Rows of `table`, with replacement."""
-        if self._device == "cpu":
-            return table.take(self._rng.integers(len(table), size=rows), axis=0)
-        return table[self._torch.randint(len(table), (rows,), generator=self._generator, device=self._device)]

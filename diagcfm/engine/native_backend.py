@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from diagcfm.engine.arrays import Device
+from diagcfm.arrays import Device
 from diagcfm.engine.network import Activation, Network
+from diagcfm.engine.scaled import Axis
 from diagcfm.errors import InputError
 
 _native = importlib.import_module("diagcfm._native")
@@ -22,7 +23,9 @@ __all__ = [
     "fast_arithmetic",
     "instruction_set",
     "instruction_sets",
+    "pack_scaled",
     "select_device",
+    "train",
 ]
 
 NO_ACTIVATION = Activation("")
@@ -78,6 +81,17 @@ def _pack(networks: Sequence[Network], precision: str, timed: bool) -> Any:
     return narrow if close.mean() >= 0.5 else wide
 
 
+def pack_scaled(itemsize: int, networks: Sequence[Network], *axes: Any) -> Any:
+    """The kernel that `diagcfm.engine.scaled.ScaledEnsemble` describes."""
+    kind = {4: _native.ScaledEnsemble32, 8: _native.ScaledEnsemble64}[itemsize]
+    return kind(list(map(_layers, networks)), *axes, instruction_set())
+
+
+def train(layers: Any, inputs: np.ndarray, targets: np.ndarray, settings: np.ndarray) -> float:
+    """A `diagcfm.engine.training.Stepper`."""
+    return float(_native.train(layers, inputs, targets, settings, instruction_set()).mean())
+
+
 class Mlp:
     timed = False
 
@@ -115,13 +129,15 @@ class Ensemble:
 
     @functools.cached_property
     def packed_for_jacobian(self) -> Any:
-        return _native.Jacobian(list(map(_layers, self.networks)), instruction_set())
+        first = self.networks[0]
+        unscaled = (list(map(Axis, range(count))) for count in (first.inputs, first.outputs))
+        return pack_scaled(4, self.networks, *unscaled, np.zeros(first.inputs))
 
     def evaluate(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self.packed.evaluate(x, None, None, True)
 
     def jacobian(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        return self.packed_for_jacobian.evaluate(x)
+        return self.packed_for_jacobian.linearize_with_variance(x)
 
 
 class FlowEnsemble(Ensemble):

@@ -1,5 +1,6 @@
 """An ensemble with its columns' scales, as one native call in float32 or float64."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -15,11 +16,11 @@ class Axis(NamedTuple):
     """A column's place among the networks' inputs or outputs, and its `diagcfm.tables.scales.Scale`."""
 
     coordinate: int
-    centre: float
-    spread: float
-    pivot: float
-    knee: float  # 0 where there is no warp
-    tail: float  # infinite unless tamed
+    centre: float = 0.0
+    spread: float = 1.0
+    pivot: float = 0.0
+    knee: float = 0.0  # 0 where there is no warp
+    tail: float = math.inf  # infinite unless tamed
 
 
 class ScaledEnsemble(dict[int, Any]):
@@ -41,7 +42,5 @@ class ScaledEnsemble(dict[int, Any]):
 
     def __missing__(self, itemsize: int) -> Any:
         backend: Any = select_backend("native", None)
-        kind = {4: backend._native.ScaledEnsemble32, 8: backend._native.ScaledEnsemble64}[itemsize]
-        networks, *axes = self._arguments
-        self[itemsize] = kind(list(map(backend._layers, networks)), *axes, backend.instruction_set())
+        self[itemsize] = backend.pack_scaled(itemsize, *self._arguments)
         return self[itemsize]

@@ -1,11 +1,12 @@
 """Stretches of training steps, on the native core or a GPU. `reference.training` defines a step."""
 
-import importlib
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+
+from diagcfm.engine.backends import select_backend
 
 __all__ = ["Stepper", "select_stepper"]
 
@@ -19,14 +20,10 @@ _capturing = threading.Lock()
 
 def select_stepper(device: str) -> Stepper:
     """A stepper for one network and one batch size."""
-    return _native_steps if device == "cpu" else _GraphStepper(device)
-
-
-def _native_steps(layers: Layers, inputs: np.ndarray, targets: np.ndarray, settings: np.ndarray) -> float:
-    from diagcfm.engine.native_backend import instruction_set
-
-    native = importlib.import_module("diagcfm._native")
-    return float(native.train(layers, inputs, targets, settings, instruction_set()).mean())
+    if device != "cpu":
+        return _GraphStepper(device)
+    native: Any = select_backend("native", None)
+    return native.train
 
 
 class _GraphStepper:

@@ -1,25 +1,25 @@
 """From a table to a model: columns, flow and forward ensemble, one-step sampler, calibration."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from diagcfm.arguments import checked_count, checked_effort, checked_seed
+from diagcfm.arguments import Names, checked_count, checked_effort, checked_seed
 from diagcfm.engine.devices import resolve_device
 from diagcfm.errors import InputError
-from diagcfm.fitting.progress import Display
 from diagcfm.fitting.rows import FEWEST_DESIGNS, Rows
 from diagcfm.fitting.stages import Stages
 from diagcfm.flow.training import Trainer
 from diagcfm.model import Model
+from diagcfm.progress import Display
 from diagcfm.tables import Schema, TableLike, infer_schema, match_names, read_table
+from diagcfm.tables.encoders import check_constants
 from diagcfm.tables.limits import check_limit
 
 __all__ = ["fit"]
 
-Names = str | Sequence[str]
 
 MAX_COORDINATES = 2048
 MAX_LABELS = 512
@@ -98,8 +98,7 @@ def _schema_of(start: Model, labels: Names, conditions: Names | None, overrides:
 def _check_continuation(start: Model, frame: pd.DataFrame) -> None:
     if frame.empty:
         raise InputError("The table has no complete rows to learn from.")
-    for name, column in start.schema.columns.items():
-        if column.numeric and column.low == column.high and (frame[name] != column.low).any():
-            raise InputError(
-                f"{name!r} was constant in the model's table, but is not here. Fit anew to all the rows."
-            )
+    schema = start.schema
+    labels = {name: label for name, label in schema.labels.columns.items() if label.low == label.high}
+    constants = schema.designs.constants | schema.conditions.constants | labels
+    check_constants(constants, frame, "Fit anew to all the rows.")

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from diagcfm.arrays import Array
 from diagcfm.engine import Network, compile_flow, compile_flow_ensemble
-from diagcfm.engine.arrays import Array
 from diagcfm.flow.states import LABEL_WEIGHT, path, source_state, target_state
 
 __all__ = ["FLOW_STEPS", "Generator"]

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from diagcfm.engine.arrays import Array
-from diagcfm.engine.devices import join
+from diagcfm.arrays import Array, join
 from diagcfm.flow.training import Batches
 
 __all__ = ["LABEL_WEIGHT", "flow_batches", "path", "source_state", "target_state"]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from diagcfm.engine.arrays import Array, device_of
+from diagcfm.arrays import Array, device_of, number_array, real_tensor
 from diagcfm.errors import InputError
 
 __all__ = ["ForwardMap"]
@@ -87,25 +87,25 @@ class ForwardMap(ABC):
         return x
 
     def _converted(self, x: Any) -> np.ndarray:
-        if named := hasattr(x, "keys"):
-            if absent := [name for name in self.inputs if name not in x]:
-                raise InputError(f"x has named values, but lacks {_few(absent)}.")
-            x = [x[name] for name in self.inputs]
-        try:
-            array = np.stack(np.broadcast_arrays(*x), axis=-1) if named else np.asarray(x)
-        except (TypeError, ValueError, RuntimeError) as error:
-            raise InputError(f"x is not an array of numbers: {error}") from None
-        if array.dtype.kind not in "fiu":
-            raise InputError(f"x must hold real numbers, not {array.dtype}.")
+        if hasattr(x, "keys"):
+            x = self._stacked(x)
+        array = number_array(x, "x")
         dtype = np.float32 if array.dtype.char == "f" and array.ndim > 1 else np.float64
         return np.require(array, dtype, ["C_CONTIGUOUS", "ALIGNED"])
 
-    def _tensor_points(self, x: Array) -> Array:
-        from diagcfm.maps.tensors import real
+    def _stacked(self, named: Any) -> np.ndarray:
+        if absent := [name for name in self.inputs if name not in named]:
+            raise InputError(f"x has named values, but lacks {_few(absent)}.")
+        columns = [number_array(named[name], name) for name in self.inputs]
+        try:
+            return np.stack(np.broadcast_arrays(*columns), axis=-1)
+        except ValueError as error:
+            raise InputError(f"The named values of x differ in length: {error}") from None
 
+    def _tensor_points(self, x: Array) -> Array:
         if x.shape[-1:] != self._point_shape:
             raise self._shape_error(tuple(x.shape))
-        return real(x)
+        return real_tensor(x, "x")
 
     def _shape_error(self, shape: tuple[int, ...]) -> InputError:
         hint = " Its points seem to be columns: pass x.T." if shape[:-1] == self._point_shape else ""

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from diagcfm.arrays import Array, device_of
 from diagcfm.engine import compile_ensemble
-from diagcfm.engine.arrays import Array, device_of
 from diagcfm.engine.scaled import ScaledEnsemble
 from diagcfm.errors import InputError
 from diagcfm.maps.base import ForwardMap

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from diagcfm.arguments import check_choice
 from diagcfm.engine import Network
 from diagcfm.errors import InputError
 from diagcfm.files import PathLike, atomic_write
@@ -36,8 +37,7 @@ def export_onnx(model: Knowledge, path: PathLike, precision: str, std: bool) -> 
 
 def onnx_model(model: Knowledge, precision: str, std: bool) -> ModelProto:
     """The graph from `x` to `labels`, and to `std` if asked, with the columns' names as metadata."""
-    if precision not in ("float32", "float64"):
-        raise InputError(f"precision must be 'float32' or 'float64', not {precision!r}.")
+    check_choice("precision", precision, ("float32", "float64"))
     schema, slices = model.schema, input_slices(model.schema)
     columns = [each for each in (schema.designs.columns | schema.conditions.columns).values() if each.width]
     if precision == "float32":

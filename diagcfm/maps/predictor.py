@@ -6,11 +6,12 @@ from statistics import NormalDist
 
 import numpy as np
 
+from diagcfm.arrays import Array, namespace
 from diagcfm.engine.scaled import Axis
 from diagcfm.screening.error_scale import bounded
 from diagcfm.screening.surrogate import Surrogate
 from diagcfm.tables import Schema
-from diagcfm.tables.scales import TAIL, Array, Scale, namespace
+from diagcfm.tables.scales import TAIL, Scale
 
 __all__ = ["Predictor", "axis", "input_slices"]
 

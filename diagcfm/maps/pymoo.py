@@ -1,18 +1,18 @@
 """A forward map as a pymoo problem."""
 
-from collections.abc import Mapping, Sequence
+import sys
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from pymoo.core.problem import Problem
 
-from diagcfm.errors import InputError
+from diagcfm.arguments import Names, is_number
+from diagcfm.errors import InputError, shown
 from diagcfm.maps.base import ForwardMap
 from diagcfm.tables.names import match_name, match_names
 
 __all__ = ["MapProblem"]
-
-Names = str | Sequence[str]
 
 
 class MapProblem(Problem):
@@ -53,6 +53,6 @@ class MapProblem(Problem):
 
 
 def _checked_limit(name: str, limit: Any) -> float:
-    if not isinstance(limit, int | float | np.integer | np.floating) or not np.isfinite(limit):
-        raise InputError(f"The limit on {name!r} must be a finite number, not {limit!r}.")
+    if not is_number(limit) or not abs(limit) <= sys.float_info.max:
+        raise InputError(f"The limit on {name!r} must be a finite number, not {shown(limit)}.")
     return float(limit)

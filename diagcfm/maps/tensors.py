@@ -9,16 +9,9 @@ from torch import Tensor
 
 from diagcfm.errors import InputError
 
-__all__ = ["differentiable", "like", "real"]
+__all__ = ["differentiable", "like"]
 
 Linearize = Callable[[Tensor], tuple[Tensor, Tensor]]
-
-
-def real(x: Tensor) -> Tensor:
-    """`x` in float32 if it is so already, else in float64."""
-    if x.is_complex() or x.dtype is torch.bool:
-        raise InputError(f"x must hold real numbers, not {x.dtype}.")
-    return x if x.dtype is torch.float32 else x.double()
 
 
 def like(x: Tensor, array: np.ndarray) -> Tensor:

@@ -1,6 +1,5 @@
 """Thin-film optics: spectra, their exact thickness derivatives, and coatings designed with them."""
 
-import importlib
 from typing import TYPE_CHECKING, Any
 
 from diagcfm.optics.matching import Matches, design
@@ -24,7 +23,11 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     if name in ("Coating", "coat"):  # These alone need pandas.
-        return getattr(importlib.import_module("diagcfm.optics.coating"), name)
+        from diagcfm.optics import coating
+
+        return getattr(coating, name)
     if name == "forward_map":
-        return importlib.import_module("diagcfm.maps.film").forward_map
+        from diagcfm.maps import film
+
+        return film.forward_map
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from diagcfm.errors import InputError
+from diagcfm.arguments import is_number
+from diagcfm.errors import InputError, shown
 from diagcfm.files import PathLike, check_input
 from diagcfm.optics.coating_spec import Band, CoatingSpec
 from diagcfm.optics.film import POLARIZATIONS
@@ -32,13 +33,11 @@ class _Section:
 
     def __init__(self, entries: object, where: str, keys: Sequence[str] | None = None) -> None:
         if not isinstance(entries, Mapping):
-            raise InputError(f"{where} must be a table of keys and values, not {listing([entries])}.")
+            raise InputError(f"{where} must be a table of keys and values, not {shown(entries)}.")
         self.entries, self.where = entries, where
         for key in entries:
             if keys is not None and key not in keys:
-                raise InputError(
-                    f"{where} has the unknown key {listing([key])}. {suggestion(key, keys, 'keys')}"
-                )
+                raise InputError(f"{where} has the unknown key {shown(key)}. {suggestion(key, keys, 'keys')}")
 
     def get(self, key: str, default: Any = None) -> Any:
         if key not in self.entries and default is None:
@@ -46,21 +45,14 @@ class _Section:
         return self.entries.get(key, default)
 
     def refusal(self, key: str, wanted: str) -> InputError:
-        return InputError(
-            f"In {self.where}, {key} is {listing([self.entries[key]])[:90]}; it must be {wanted}."
-        )
+        return InputError(f"In {self.where}, {key} is {shown(self.entries[key])}; it must be {wanted}.")
 
     def numbers(
         self, key: str, limits: tuple[float, float], most: int, wanted: str, default: Any = None
     ) -> list[float]:
         given = self.get(key, default)
         values = given if most > 1 and isinstance(given, list | tuple) else [given]
-        legal = [
-            isinstance(value, int | float | np.integer | np.floating)
-            and not isinstance(value, bool)
-            and limits[0] <= value <= limits[1]
-            for value in values
-        ]
+        legal = [is_number(value) and limits[0] <= value <= limits[1] for value in values]
         if not 1 <= len(values) <= most or not all(legal):
             raise self.refusal(key, f"{wanted}, from {limits[0]:g} to {limits[1]:g}")
         return [float(value) for value in values]
@@ -79,7 +71,7 @@ class _Section:
     def choice(self, key: str, choices: Sequence[str], default: str | None = None) -> str:
         value = self.get(key, default)
         for choice in choices:
-            if str(value).strip().casefold() == choice.casefold():
+            if isinstance(value, str) and value.strip().casefold() == choice.casefold():
                 return choice
         raise self.refusal(key, f"one of {listing(choices)}")
 
@@ -96,7 +88,7 @@ class _Materials:
         if not isinstance(name, str) or name not in self.section.entries:
             names = [str(known) for known in self.section.entries]
             advice = suggestion(name, names, "materials") if names else "Give each material a name there."
-            raise InputError(f"There is no material {listing([name])} in [materials]. {advice}")
+            raise InputError(f"There is no material {shown(name)} in [materials]. {advice}")
         if name not in self._known:
             self._known[name] = self._defined(name, self.section.entries[name])
         return self._known[name]

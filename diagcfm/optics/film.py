@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from diagcfm.arguments import check_choice
 from diagcfm.engine.threads import run_ranges
 from diagcfm.errors import InputError
 from diagcfm.kernels.film_cpu import film_kernel
@@ -53,8 +54,7 @@ class Film:
             inputs.checked_substrate(substrate, self.columns),
             angle := inputs.checked_angle(angle_deg, self.columns),
         )
-        if not isinstance(polarization, str) or polarization not in POLARIZATIONS:
-            raise InputError(f"polarization is {polarization!r}; it must be 's', 'p' or 'unpolarized'.")
+        check_choice("polarization", polarization, POLARIZATIONS)
         if polarization == "s" or not np.count_nonzero(angle):
             self._p_polarized = [False]
         else:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from diagcfm.engine.arrays import device_of
+from diagcfm.arrays import device_of, number_array
 from diagcfm.errors import InputError
 from diagcfm.kernels.film_table import first_outside
 
@@ -32,14 +32,7 @@ def numbers(value: Any, name: str, kinds: str = "iuf") -> np.ndarray:
         if value.requires_grad:
             raise InputError(f"{name} requires gradients, but only thickness_nm has derivatives: detach it.")
         value = value.numpy(force=True)
-    try:
-        array = np.asarray(value)
-    except ValueError as error:
-        raise InputError(f"{name} is not a rectangular array of numbers: {error}") from None
-    if array.dtype.kind not in kinds:
-        wanted = "numbers" if "c" in kinds else "real numbers"
-        raise InputError(f"{name} must hold {wanted}, but its type is {array.dtype}.")
-    return array
+    return number_array(value, name, kinds)
 
 
 def per_wavelength(value: Any, name: str, columns: int, dtype: type) -> np.ndarray:

@@ -11,7 +11,7 @@ import pandas as pd
 from diagcfm.errors import InputError
 from diagcfm.tables import read_table
 from diagcfm.tables.cells import as_numbers
-from diagcfm.tables.names import listing
+from diagcfm.tables.names import folded, listing
 
 __all__ = ["UNITS", "Material", "constant_material", "read_material"]
 
@@ -80,14 +80,10 @@ def constant_material(name: str, n: float, k: float = 0.0) -> Material:
     return Material(name, _constant(n), _constant(k))
 
 
-def _folded(text: object) -> str:
-    return " ".join(str(text).casefold().replace("_", " ").split())
-
-
 def _named_columns(table: pd.DataFrame, path: Path) -> dict[str, pd.Series]:
     found = {}
     for role, pattern in _COLUMNS.items():
-        names = [name for name in table.columns if re.fullmatch(pattern, _folded(name))]
+        names = [name for name in table.columns if re.fullmatch(pattern, folded(name))]
         if len(names) > 1:
             raise InputError(f"{path} has more than one column for {role}: {listing(names)}.")
         if names:
@@ -105,7 +101,7 @@ def _named_columns(table: pd.DataFrame, path: Path) -> dict[str, pd.Series]:
 
 
 def _nm_per_unit(wavelength: pd.Series, unit: str | None, path: Path) -> float:
-    words = re.findall(r"\w+", _folded(wavelength.name))[1:]
+    words = re.findall(r"\w+", folded(str(wavelength.name)))[1:]
     named = [
         key for key, pattern in _UNIT_NAMES.items() if any(re.fullmatch(pattern, word) for word in words)
     ]
@@ -142,7 +138,7 @@ def read_material(name: str, path: Path, unit: str | None = None) -> Material:
     """A material from a table of wavelength, n and, if it absorbs, k. An empty cell is interpolated over."""
     columns = _named_columns(read_table(path), path)
     # refractiveindex.info puts k below n, under a second header.
-    header = columns["n"].map(_folded) == "k"
+    header = columns["n"].map(lambda cell: folded(str(cell))) == "k"
     if "k" not in columns and header.any():
         below = header.cummax()
         columns = {

@@ -4,14 +4,12 @@ import functools
 import importlib.util
 import math
 from collections.abc import Callable
-from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
 
-from diagcfm.arguments import checked_count, checked_seed
+from diagcfm.arguments import checked_count, checked_effort, checked_seed
 from diagcfm.engine.devices import resolve_device
-from diagcfm.errors import InputError
 from diagcfm.optics.objective import Objective, Residuals
 from diagcfm.optics.refining import Bounds, Stacks, refine
 from diagcfm.optics.starts import Proposals, screen, screen_on_gpu
@@ -43,12 +41,10 @@ class Settings(NamedTuple):
 
 def checked_settings(n: int, seed: int | None, effort: float, device: object) -> Settings:
     """The options that every search takes."""
-    if not isinstance(effort, Real) or not 0 < effort <= MOST_EFFORT:
-        raise InputError(f"effort is {effort!r}; it must be above 0 and at most {MOST_EFFORT}.")
     if device in (None, "auto") and importlib.util.find_spec("numba_cuda") is None:
         device = "cpu"
     stacks, random = checked_count("n", n, 1, MOST_STACKS), np.random.default_rng(checked_seed(seed))
-    return Settings(stacks, effort, random, resolve_device(device))
+    return Settings(stacks, checked_effort(effort, MOST_EFFORT), random, resolve_device(device))
 
 
 def distinct(thickness_nm: np.ndarray, bounds: Bounds, count: int) -> list[int]:

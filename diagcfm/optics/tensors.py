@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from diagcfm.arrays import real_tensor
 from diagcfm.errors import InputError
 from diagcfm.optics.film import SLOPES_OF_R, SLOPES_OF_T, Film, Response
 
@@ -54,13 +55,10 @@ class _Respond(torch.autograd.Function):
 
 def respond(thickness_nm: torch.Tensor, film: Film, mode: int) -> Response:
     """The response as tensors on the device of `thickness_nm`. Devices other than CUDA compute on the CPU."""
-    if thickness_nm.is_complex() or thickness_nm.dtype == torch.bool:
-        raise InputError(f"thickness_nm must hold real numbers, but its type is {thickness_nm.dtype}.")
     device = thickness_nm.device
     if device.type not in SLOPES_AT_ONCE:
         return Response(*(part.to(device) for part in respond(thickness_nm.cpu(), film, mode)))
-    if thickness_nm.dtype != torch.float32:
-        thickness_nm = thickness_nm.double()
+    thickness_nm = real_tensor(thickness_nm, "thickness_nm")
     if thickness_nm.requires_grad:
         return Response(*_Respond.apply(thickness_nm, film, mode))
     return _run(thickness_nm, film, mode)

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from diagcfm import problems
+from diagcfm.arrays import Array
 from diagcfm.datasets import airfoil_table
-from diagcfm.engine.arrays import Array
 from diagcfm.errors import InputError
 from diagcfm.paper import fashion
 from diagcfm.paper.presets import Budget

@@ -5,11 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from diagcfm.arguments import checked_count, checked_effort
+from diagcfm.arguments import check_choice, checked_count, checked_effort
 from diagcfm.engine.devices import resolve_device
 from diagcfm.errors import InputError
-from diagcfm.files import PathLike, check_outputs
-from diagcfm.fitting.progress import Display
+from diagcfm.files import PathLike, check_outputs, make_folder
 from diagcfm.paper.datasets import OWN_TABLES, Sources
 from diagcfm.paper.methods import METHODS
 from diagcfm.paper.orderings import ORDERINGS
@@ -20,6 +19,7 @@ from diagcfm.paper.scheduling import Task, run_tasks
 from diagcfm.paper.sections import Section
 from diagcfm.paper.studies import SOLVERS
 from diagcfm.paper.workspace import Run, Workspace
+from diagcfm.progress import Display
 from diagcfm.tables.names import listing
 
 __all__ = ["EXPERIMENTS", "Outcome", "plan", "reproduce"]
@@ -67,11 +67,12 @@ def reproduce(
     `seeds` defaults to the paper's five at the full budget, and otherwise to two. `on` moves a study to
     another problem. `effort` replaces the budget's, for diagcfm's own runs.
     """
-    _check_choices("experiment", [name], EXPERIMENTS)
-    _check_choices("budget", [budget], list(BUDGETS))
-    _check_choices("method", methods, COMPETITORS)
+    check_choice("The experiment", name, EXPERIMENTS)
+    check_choice("The budget", budget, BUDGETS)
+    for method in methods:
+        check_choice("A method", method, COMPETITORS)
     if on is not None:
-        _check_choices("problem", [on], list(PRESETS))
+        check_choice("The problem", on, PRESETS)
         if name not in STUDIES:
             raise InputError(f"--on moves one of the studies {listing(list(STUDIES))}, and {name!r} is none.")
     sources, effort = sources or Sources(), None if effort is None else checked_effort(effort)
@@ -86,22 +87,13 @@ def reproduce(
     if name != "report":
         if not tasks:
             raise InputError(f"{name!r} runs none of the methods {listing(list(methods))}.")
-        try:
-            (workspace.folder / RUNS).mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise InputError(f"Cannot make the folder {workspace.folder}: {error.strerror}.") from error
+        make_folder(workspace.folder / RUNS)
         check_outputs(workspace.folder / RESULTS)
         with Display(progress) as display:
             failures = run_tasks(tasks, workspace.device, display)
         if not any(task.result.exists() for task in tasks):
             return Outcome(workspace.folder, [], failures)
     return Outcome(workspace.folder, write_report(gather(workspace.folder), workspace.folder), failures)
-
-
-def _check_choices(kind: str, given: Sequence[str], choices: Sequence[str]) -> None:
-    for each in given:
-        if each not in choices:
-            raise InputError(f"There is no {kind} {each!r}. Choose from: {', '.join(choices)}.")
 
 
 def plan(

@@ -11,9 +11,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import mse_loss
 
+from diagcfm.arrays import Array, join
 from diagcfm.engine import compile_flow
-from diagcfm.engine.arrays import Array
-from diagcfm.engine.devices import join
 from diagcfm.flow.generator import FLOW_STEPS
 from diagcfm.flow.states import path, source_state
 from diagcfm.paper.datasets import Rows

@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 
 from diagcfm.errors import InputError
-from diagcfm.fitting.progress import Display
+from diagcfm.progress import Display
 
 __all__ = ["Task", "run_tasks"]
 

@@ -150,14 +150,7 @@ class Answer:
             ]
         )
         places = [(np.square(known - design) @ weights).argmin() for design in own]
-        parts = zip(
-            (*encoders, self.schema.labels),
-            (support.designs, support.conditions, support.labels),
-            strict=True,
-        )
-        return pd.concat([encoder.decode(rows[places]) for encoder, rows in parts], axis=1), known[
-            places
-        ] - own
+        return model.kept_rows(places), known[places] - own
 
     def neighbours_table(self) -> pd.DataFrame:
         """Each design's nearest known row: its distance, its labels and where it differs most."""

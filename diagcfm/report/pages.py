@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from diagcfm.arguments import check_choice
 from diagcfm.errors import InputError
 from diagcfm.files import PathLike, check_outputs
 from diagcfm.report.answers import Answer, headline, work_done
@@ -23,8 +24,7 @@ def plot_designs(result: "DesignResult", spec: int = 0, kind: str = "cloud") -> 
     from diagcfm.report.design_plots import plot_cloud, plot_intervals, plot_variety
 
     plots = {"cloud": plot_cloud, "intervals": plot_intervals, "variety": plot_variety}
-    if kind not in plots:
-        raise InputError(f"There is no plot {kind!r}. The kinds are {', '.join(plots)}.")
+    check_choice("kind", kind, plots)
     answer = Answer.of(result, spec).head(_DESIGNS_DRAWN)
     if answer.designs.empty and kind != "cloud":
         raise InputError(f"Spec {spec} has no designs to plot. {answer.reason}")
@@ -89,8 +89,7 @@ def write_evaluation_report(evaluation: "Evaluation", path: PathLike) -> None:
         plot,
         "Left: predictions should lie on the diagonal. Middle: intervals should cover as many rows as they "
         "promise; the grey band is two standard errors for this many rows. Right: if the model knows "
-        "where it "
-        "errs, rejecting its widest intervals lowers the error of the rest."
+        "where it errs, rejecting its widest intervals lowers the error of the rest."
         + f" These are the first {shown} of {labels} labels."
         * (shown < labels),
     )
@@ -150,8 +149,7 @@ def _add_answer(page: Page, result: "DesignResult", place: int, level: int) -> N
     page.figure(
         plot_designs(result, place, "variety"),
         "Each line is a design. Each axis runs from a variable's lowest legal value to its highest, "
-        "on the scale "
-        "that the model uses. Of more than 30 variables, those that differ most are shown.",
+        "on the scale that the model uses. Of more than 30 variables, those that differ most are shown.",
     )
     page.heading("The nearest known row to each", level)
     kept, fitted = len(result.model.support.labels), result.model.summary.rows

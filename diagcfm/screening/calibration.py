@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from diagcfm.errors import InputError
+from diagcfm.arguments import is_number
+from diagcfm.errors import InputError, shown
 from diagcfm.screening.support import Cloud
 
 __all__ = ["Calibration"]
@@ -38,8 +39,10 @@ class Calibration:
 
     def check(self, confidence: float) -> float:
         """`confidence`, if the held-out rows are enough to support it."""
-        if not isinstance(confidence, float | np.floating) or not 0 < confidence < 1:
-            raise InputError(f"confidence must be a number between 0 and 1, such as 0.9, not {confidence!r}.")
+        if not is_number(confidence) or not 0 < confidence < 1:
+            raise InputError(
+                f"confidence must be a number between 0 and 1, such as 0.9, not {shown(confidence)}."
+            )
         if confidence > self.designs / (self.designs + 1):
             most = math.floor(1e4 * self.designs / (self.designs + 1)) / 1e4
             raise InputError(

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from diagcfm.screening.refinement import gauss_newton_step
+from diagcfm.screening.steps import gauss_newton_step
 from diagcfm.screening.surrogate import Surrogate
 from diagcfm.tables import DesignSpace
 

@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
+from diagcfm.arrays import Array, namespace
 from diagcfm.engine import CompiledNetwork, Network, compile_network
-from diagcfm.tables.scales import Array, namespace
 
 __all__ = ["ErrorScale", "bounded"]
 

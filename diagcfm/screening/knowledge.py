@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from diagcfm.flow.generator import Generator
 from diagcfm.screening.support import Support
@@ -23,6 +24,12 @@ class Knowledge:
     generator: Generator
     surrogate: Surrogate
     support: Support
+
+    def kept_rows(self, places: slice | list[int]) -> pd.DataFrame:
+        """Some of the rows that `support` holds, in the user's units."""
+        roles = ("designs", "conditions", "labels")
+        parts = [getattr(self.schema, role).decode(getattr(self.support, role)[places]) for role in roles]
+        return pd.concat(parts, axis=1)
 
     def jacobian(self, inputs: np.ndarray) -> np.ndarray:
         """The labels' derivatives (rows, L, P) along the design variables, at [designs, conditions]."""

@@ -7,14 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from diagcfm.engine.arrays import Array
-from diagcfm.engine.devices import Draws, join, on_device, smallest, to_host
+from diagcfm.arrays import Array, Draws, join, namespace, on_device, smallest, to_host
 from diagcfm.engine.threads import map_tasks
 from diagcfm.screening.goals import Goals
 from diagcfm.screening.knowledge import Knowledge
 from diagcfm.screening.support import Support
 from diagcfm.screening.workers import Workers
-from diagcfm.tables.scales import namespace
 
 __all__ = ["FirstPass", "best_of"]
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from diagcfm.screening.goals import Goals
 from diagcfm.screening.knowledge import Knowledge
-from diagcfm.tables import DesignSpace
+from diagcfm.screening.steps import gauss_newton_step, movable, moved
 
-__all__ = ["Judged", "Refiner", "gauss_newton_step"]
+__all__ = ["Judged", "Refiner"]
 
 _ROUNDS = 8
 _PURSUIT_ROUNDS = 20
@@ -126,9 +126,9 @@ class Refiner:
                 slope = self._jacobian(current, own_goals)[:, objective.coordinate]
             else:
                 slope = np.arange(current.designs.shape[1]) == objective.coordinate
-            step = -objective.sign * slope * _movable(current.designs, -objective.sign * slope, space)
+            step = -objective.sign * slope * movable(current.designs, -objective.sign * slope, space)
             step *= length[rows, None] / (np.linalg.norm(step, axis=1, keepdims=True) + 1e-30)
-            designs = _moved(current.designs, step, space)
+            designs = moved(current.designs, step, space)
             for _ in range(_RESTORING_ROUNDS):
                 trial = self.judge(designs, own_goals, check_trust=False)
                 designs = self._stepped(trial, own_goals, np.full(len(rows), _FIRST_DAMPING))
@@ -150,49 +150,8 @@ class Refiner:
             parents, others = (np.flatnonzero((goals.spec == spec) & mask) for mask in (sound, ~sound))
             if len(others) > 3 * len(parents):
                 steps = rng.normal(0, _VARIATION, judged.designs[others].shape) * goals.space.continuous
-                varied = _moved(judged.designs[np.resize(parents, len(others))], steps, goals.space)
+                varied = moved(judged.designs[np.resize(parents, len(others))], steps, goals.space)
                 trial = self.judge(varied, goals[others])
                 sound[others] = kept = self._sound(trial, goals[others])
                 judged[others[kept]] = trial[kept]
         return sound
-
-
-def gauss_newton_step(
-    designs: np.ndarray, jacobian: np.ndarray, residual: np.ndarray, space: DesignSpace, damping: np.ndarray
-) -> np.ndarray:
-    """The designs after the shortest damped step that would cancel `residual` (rows, L), within bounds.
-
-    `damping` (rows,) is relative to each label's own slope. The step is at most a standard deviation a
-    coordinate, in the root mean square.
-    """
-    jacobian = jacobian.astype(float) * space.continuous
-    step = _least_step(jacobian, residual, damping)
-    free = _movable(designs, step, space)
-    blocked = (free != space.continuous).any(axis=1)
-    if blocked.any():
-        step[blocked] = _least_step(
-            jacobian[blocked] * free[blocked, None], residual[blocked], damping[blocked]
-        )
-    size = np.sqrt(np.square(step).mean(axis=1, keepdims=True))
-    return _moved(designs, step * (1 / (1 + damping[:, None])) / np.maximum(size, 1), space)
-
-
-def _least_step(jacobian: np.ndarray, residual: np.ndarray, damping: np.ndarray) -> np.ndarray:
-    transposed = jacobian.transpose(0, 2, 1)
-    wide = jacobian.shape[1] <= jacobian.shape[2]
-    gram = jacobian @ transposed if wide else transposed @ jacobian  # The smaller of two equivalent systems.
-    diagonal = np.einsum("ijj->ij", gram)
-    diagonal += damping[:, None] * diagonal + 1e-9 * diagonal.max(axis=1, keepdims=True) + 1e-12
-    if wide:
-        return -(transposed @ np.linalg.solve(gram, residual[:, :, None]))[:, :, 0]
-    return -np.linalg.solve(gram, transposed @ residual[:, :, None])[:, :, 0]
-
-
-def _movable(designs: np.ndarray, step: np.ndarray, space: DesignSpace) -> np.ndarray:
-    """The continuous coordinates that the step does not push against a bound."""
-    low, high = space.low.astype(np.float32), space.high.astype(np.float32)
-    return space.continuous & ~((designs <= low) & (step < 0) | (designs >= high) & (step > 0))
-
-
-def _moved(designs: np.ndarray, step: np.ndarray, space: DesignSpace) -> np.ndarray:
-    return (designs + step).clip(space.low, space.high).astype(np.float32)

@@ -1,7 +1,6 @@
 """The grammar of specs, in Python, on the command line and in the cells of a table."""
 
 import math
-import numbers
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,7 +10,8 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from diagcfm.errors import InputError
+from diagcfm.arguments import is_number
+from diagcfm.errors import InputError, shown
 from diagcfm.tables import Column, Requirement, Schema, TableLike, read_table
 from diagcfm.tables.cells import Value, is_blank, value_text
 from diagcfm.tables.limits import MAX_SPECS, check_limit
@@ -98,7 +98,7 @@ def parse_words(words: Iterable[str], schema: Schema) -> dict[str, str]:
         signs = [sign.start() for sign in re.finditer("[<>≤≥]=?|==?", word)]
         if not signs:
             raise InputError(
-                f'{listing([word])} is not a requirement. Write NAME=VALUE or a limit such as "NAME<=VALUE", '
+                f'{shown(word)} is not a requirement. Write NAME=VALUE or a limit such as "NAME<=VALUE", '
                 "in quotes: without them the shell takes < and > for itself."
             )
         at = next((at for at in reversed(signs) if find_name(word[:at], known)), signs[0])
@@ -118,8 +118,7 @@ def _columns(names: Iterable[object], schema: Schema) -> list[Column]:
         if find_name(wanted, known) is None and (unused := find_name(wanted, list(schema.ignored))):
             raise InputError(
                 f"Column {unused!r} was left out of the model. To set a requirement on it, fit again "
-                "with it as "
-                "a label or a design variable."
+                "with it as a label or a design variable."
             )
         name = match_name(wanted, known, "the model")
         if name in found:
@@ -154,8 +153,7 @@ def _parse_cells(cells: Iterable[tuple[Column, object]], schema: Schema) -> Spec
         if direction and objective:
             raise InputError(
                 f"A spec can rank by one column, but has min or max on {objective[0]!r} and {name!r}. "
-                "Give one "
-                "of them a limit."
+                "Give one of them a limit."
             )
         objective = (name, direction) if direction else objective
     if len(conditions) < len(schema.conditions.names):
@@ -170,7 +168,7 @@ def _exact(name: str, asked: Requirement | None, cell: object) -> Value:
         return asked.low
     if asked is not None and asked.categories is not None and len(asked.categories) == 1:
         return asked.categories[0]
-    raise InputError(f"{name!r} is a condition, so it takes one exact value, not {listing([cell])}.")
+    raise InputError(f"{name!r} is a condition, so it takes one exact value, not {shown(cell)}.")
 
 
 def _parse_categories(column: Column, cell: object) -> Requirement:
@@ -188,7 +186,7 @@ def _parse_categories(column: Column, cell: object) -> Requirement:
 
 def _parse_numeric(column: Column, cell: object) -> tuple[Requirement | None, str | None]:
     """The requirement in a cell, if any, and its 'min' or 'max', if any."""
-    if isinstance(cell, float | numbers.Real | np.bool_) and not isinstance(cell, np.timedelta64):
+    if isinstance(cell, float | bool | np.bool_) or is_number(cell):
         value = _number(column, cell)
         return Requirement(value, value, value, bare=True), None
     if not isinstance(cell, str):
@@ -198,19 +196,19 @@ def _parse_numeric(column: Column, cell: object) -> tuple[Requirement | None, st
         return _parse_levels(column, text), None
     if re.search(r"[0-9],[0-9]+(?![0-9.])", text):
         raise InputError(
-            f"Cannot read {listing([cell])} for {column.name!r}. Write numbers with a decimal point and no "
+            f"Cannot read {shown(cell)} for {column.name!r}. Write numbers with a decimal point and no "
             "thousands separators."
         )
     parts = [part.strip() for part in text.split(",")]
     directions = [part.lower() for part in parts if part.lower() in ("min", "max")]
     asked = [_parse_part(column, part, cell) for part in parts if part.lower() not in ("min", "max")]
     if len(directions) > 1 or (len(parts) > 1 and any(part.bare for part in asked)):
-        raise InputError(f"The parts of {listing([cell])} for {column.name!r} contradict each other.")
+        raise InputError(f"The parts of {shown(cell)} for {column.name!r} contradict each other.")
     if len(asked) > 1:
         asked = [Requirement(max(part.low for part in asked), min(part.high for part in asked))]
     if asked and asked[0].low > asked[0].high:
         raise InputError(
-            f"No value meets {listing([cell])} for {column.name!r}: its lower end is above its upper."
+            f"No value meets {shown(cell)} for {column.name!r}: its lower end is above its upper."
         )
     return (asked[0] if asked else None), (directions[0] if directions else None)
 
@@ -219,8 +217,7 @@ def _parse_levels(column: Column, text: str) -> Requirement:
     options = [_BARE.fullmatch(option.strip()) for option in text.split("|")]
     if not column.values or not all(options):
         raise InputError(
-            f"Cannot read {listing([text])} for {column.name!r}: | chooses among categories or "
-            f"levels. {_FORMS}"
+            f"Cannot read {shown(text)} for {column.name!r}: | chooses among categories or levels. {_FORMS}"
         )
     values = sorted({_number(column, option[1]) for option in options if option})
     return Requirement(values[0], values[-1], categories=tuple(values))
@@ -241,7 +238,7 @@ def _parse_part(column: Column, part: str, cell: str) -> Requirement:
         value = _number(column, found[1])
         tolerance = float(found[2]) * (abs(value) / 100 if found[3] else 1)
         return Requirement(_number(column, value - tolerance), _number(column, value + tolerance), value)
-    raise InputError(f"Cannot read {listing([cell])} as a requirement for {column.name!r}. {_FORMS}")
+    raise InputError(f"Cannot read {shown(cell)} as a requirement for {column.name!r}. {_FORMS}")
 
 
 def _number(column: Column, written: Any) -> float:

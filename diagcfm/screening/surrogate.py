@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from diagcfm.arrays import on_device, to_host
 from diagcfm.engine import Network, compile_ensemble, compile_network
-from diagcfm.engine.devices import on_device, to_host
 from diagcfm.screening.calibration import Calibration
 from diagcfm.screening.error_scale import ErrorScale
 

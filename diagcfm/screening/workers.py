@@ -1,20 +1,18 @@
-"""Tasks on a user's executor or Dask client, whose workers keep the model once they have it."""
+"""Screening on an executor's workers, which keep the model once they have it."""
 
 import hashlib
 import itertools
 import os
 import pickle
-import queue
 import socket
-import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
-from diagcfm.errors import InputError
+from diagcfm.executors import Tasks, is_dask
 from diagcfm.screening.knowledge import Knowledge
 
-__all__ = ["Parcel", "Tasks", "Workers", "check_executor"]
+__all__ = ["Parcel", "Workers"]
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -23,48 +21,6 @@ Result = TypeVar("Result")
 _MOST_IN_FLIGHT = 2048
 _MODELS_KEPT = 4
 _received: dict[str, Knowledge] = {}
-
-
-def check_executor(executor: Any) -> None:
-    """Refuse what cannot run tasks."""
-    if not callable(getattr(executor, "submit", None)):
-        raise InputError(
-            f"executor must be a concurrent.futures executor or a Dask client, not {executor!r}."
-        )
-
-
-class Tasks:
-    """Calls in flight on an executor, each with a tag. Leaving the `with` block cancels what is left."""
-
-    def __init__(self, executor: Any) -> None:
-        self._executor = executor
-        self._pending: dict[object, Any] = {}
-        self._finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
-
-    def __len__(self) -> int:
-        return len(self._pending)
-
-    def submit(self, tag: object, function: Callable[..., Any], *arguments: Any) -> None:
-        # Dask would otherwise reuse the result of an equal call.
-        options = {"pure": False} if _is_dask(self._executor) else {}
-        self._pending[tag] = self._executor.submit(function, *arguments, **options)
-        self._pending[tag].add_done_callback(lambda _: self._finished.put(tag))
-
-    def finished(self) -> tuple[Any, Any]:
-        """The tag and the future of the next call to end."""
-        tag = self._finished.get()
-        return tag, self._pending.pop(tag)
-
-    def __enter__(self) -> "Tasks":
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        for future in self._pending.values():
-            future.cancel()
-
-
-def _is_dask(executor: Any) -> bool:
-    return isinstance(executor, getattr(sys.modules.get("distributed"), "Client", ()))
 
 
 @dataclass(frozen=True)
@@ -87,7 +43,7 @@ class Workers:
         self._executor, self._parcel = executor, parcel
         # Dask copies a task's result once to each worker that needs it, and remakes it if they all die.
         self._carried = None
-        if _is_dask(executor):
+        if is_dask(executor):
             self._carried = executor.submit(bytes, parcel.contents, key=f"diagcfm-model-{parcel.token}")
 
     def map(self, function: Callable[[Knowledge, Item], Result], items: Iterable[Item]) -> Iterator[Result]:

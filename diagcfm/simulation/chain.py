@@ -3,7 +3,7 @@
 import numpy as np
 
 from diagcfm.screening.goals import Goals
-from diagcfm.screening.refinement import gauss_newton_step
+from diagcfm.screening.steps import gauss_newton_step
 from diagcfm.screening.surrogate import Surrogate
 
 __all__ = ["Chain"]

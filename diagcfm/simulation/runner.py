@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 
 from diagcfm.errors import InputError
+from diagcfm.executors import Tasks
 from diagcfm.files import PathLike, check_outputs
-from diagcfm.screening.workers import Tasks
 from diagcfm.tables import Schema, check_table_format, read_table, write_table
 from diagcfm.tables.encoders import select_columns
 
@@ -120,14 +120,8 @@ class Runner:
     def _keys(self, rows: pd.DataFrame) -> list[bytes]:
         """Float32 coordinates, so that a row is still recognised after a spreadsheet has rounded it."""
         parts = [self._schema.designs.encode(rows), self._schema.conditions.encode(rows)]
-        constants = [
-            name
-            for name, column in self._schema.conditions.columns.items()
-            if column.numeric and not column.width
-        ]
-        return [
-            row.tobytes() for row in np.hstack([*parts, rows[constants].to_numpy(float)], dtype=np.float32)
-        ]
+        constants = rows[list(self._schema.conditions.constants)].to_numpy(float)
+        return [row.tobytes() for row in np.hstack([*parts, constants], dtype=np.float32)]
 
     def _save(self) -> None:
         if len(self._new) == self._saved:

@@ -5,8 +5,7 @@ import math
 import numpy as np
 import pandas as pd
 
-from diagcfm.errors import InputError
-from diagcfm.tables.names import listing
+from diagcfm.errors import InputError, shown
 
 __all__ = ["NUMBER", "Value", "as_categories", "as_numbers", "is_blank", "parse_numbers", "value_text"]
 
@@ -56,7 +55,7 @@ def as_numbers(cells: pd.Series, advice: str = "") -> np.ndarray:
         row = int(other.argmax())
         raise InputError(
             f"Column {cells.name!r} should hold numbers, but row {cells.index[row]} holds "
-            f"{listing([str(cells.iloc[row])])}. Correct or empty that cell. {advice}".strip()
+            f"{shown(str(cells.iloc[row]))}. Correct or empty that cell. {advice}".strip()
         )
     return numbers
 

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from diagcfm.errors import InputError
+from diagcfm.errors import InputError, shown
 from diagcfm.tables.cells import Value, as_categories, as_numbers, value_text
 from diagcfm.tables.names import find_name, listing, suggestion
 from diagcfm.tables.scales import Scale
@@ -82,8 +82,7 @@ class Column:
         found = find_name(text, known, units_optional=False) or find_name(text.removesuffix(".0"), known)
         if found is None:
             raise InputError(
-                f"Column {self.name!r} has no category {listing([text])}. "
-                f"{suggestion(text, known, 'categories')}"
+                f"Column {self.name!r} has no category {shown(text)}. {suggestion(text, known, 'categories')}"
             )
         return self._places[found]
 

@@ -6,11 +6,12 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from diagcfm.arrays import Array, namespace
 from diagcfm.errors import InputError
 from diagcfm.tables.columns import Column, Link
 from diagcfm.tables.names import find_name, listing, suggestion
 from diagcfm.tables.requirement import Requirement
-from diagcfm.tables.scales import Array, Scale, namespace
+from diagcfm.tables.scales import Scale
 from diagcfm.tables.space import DesignSpace
 
 __all__ = ["DesignEncoder", "Encoder", "LabelEncoder", "check_constants", "select_columns"]
@@ -30,16 +31,15 @@ def select_columns(frame: pd.DataFrame, names: Sequence[str]) -> dict[str, pd.Se
     return {name: frame.iloc[:, places[str(match)]].rename(name) for name, match in found.items()}
 
 
-def check_constants(encoder: "Encoder", frame: pd.DataFrame) -> None:
-    """Refuse another value for a column that has no coordinate, since a model would silently ignore it."""
-    names = [name for name, column in encoder.columns.items() if column.numeric and not column.width]
-    for name, cells in select_columns(frame, names).items():
-        column = encoder.columns[name]
+def check_constants(constants: Mapping[str, Column], frame: pd.DataFrame, advice: str = "") -> None:
+    """Refuse another value for a column that never varied, since a model would silently ignore it."""
+    for name, cells in select_columns(frame, list(constants)).items():
+        column = constants[name]
         other = ~np.isclose(column.clean(cells), column.low, rtol=1e-6, atol=0)
         if other.any():
             raise InputError(
-                f"{name!r} is {cells[other].iloc[0]} here, but was always {column.summary()} in the model's "
-                "table. The model knows nothing of other values."
+                f"{name!r} is {cells[other].iloc[0]} here, but was always {column.low:.6g} in the model's "
+                f"table. The model knows nothing of other values. {advice}".strip()
             )
 
 
@@ -47,13 +47,15 @@ class Encoder:
     """Columns and their coordinates.
 
     `names` is in the user's order. Coordinates are in the order of the sorted names, `order`, so that they do
-    not depend on the table's layout. `slices[name]` picks a column's coordinates.
+    not depend on the table's layout. `slices[name]` picks a column's coordinates, and `constants` are the
+    numeric columns that have none.
     """
 
     def __init__(self, columns: Sequence[Column]) -> None:
         self.columns = {column.name: column for column in columns}
         self.names = list(self.columns)
         self.order = sorted(self.names)
+        self.constants = {column.name: column for column in columns if column.numeric and not column.width}
         self.slices: dict[str, slice] = {}
         self.width = 0
         for name in self.order:
@@ -110,10 +112,6 @@ class LabelEncoder(Encoder):
     def decode_values(self, encoded: Array) -> Array:
         """Coordinates to user units, on (..., L) in coordinate order. Infinities pass through."""
         return self._each(Scale.decode, encoded)
-
-    def slopes(self, values: Array) -> Array:
-        """The derivative of `encode_values` at `values`, label by label."""
-        return self._each(Scale.slope, values)
 
     def _each(self, method: Callable[[Scale, Array], Array], array: Array) -> Array:
         # Slices keep an axis, so that one row stays an array.

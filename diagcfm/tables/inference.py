@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from diagcfm.errors import InputError
+from diagcfm.arguments import Names
+from diagcfm.errors import InputError, shown
 from diagcfm.tables.columns import KINDS, Column, Link
 from diagcfm.tables.encoders import DesignEncoder, Encoder, LabelEncoder
 from diagcfm.tables.kinds import Bounds, clean_cells, holds_numbers, infer_input, infer_label
@@ -20,8 +21,6 @@ from diagcfm.tables.scales import Scale, wild_values
 from diagcfm.tables.schema import Schema
 
 __all__ = ["infer_schema"]
-
-Names = str | Iterable[str]
 
 
 def infer_schema(
@@ -109,10 +108,12 @@ def _by_column(option: Mapping[str, Any] | None, names: Sequence[str], title: st
 def _bounds(name: str, pair: Any) -> Bounds:
     try:
         low, high = map(float, () if isinstance(pair, str) else pair)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         low = high = math.nan
     if not (math.isfinite(low) and math.isfinite(high) and low <= high):
-        raise InputError(f"The bounds of {name!r} must be two finite numbers, the lower first, not {pair!r}.")
+        raise InputError(
+            f"The bounds of {name!r} must be two finite numbers, the lower first, not {shown(pair)}."
+        )
     return low, high
 
 
@@ -211,10 +212,8 @@ def _role_notes(ignored: Mapping[str, str], doubtful: Sequence[str]) -> list[str
     if doubtful:
         notes.append(
             "Kept as design variables, though they largely follow from other columns: "
-            f"{listing(doubtful)}. If "
-            "one is an output, add it to labels (--labels) or ignore (--ignore). List the design "
-            "variables in "
-            "designs (--designs) to settle it."
+            f"{listing(doubtful)}. If one is an output, add it to labels (--labels) or ignore (--ignore). "
+            "List the design variables in designs (--designs) to settle it."
         )
     return notes
 

@@ -6,11 +6,12 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
-from diagcfm.errors import InputError
+from diagcfm.errors import InputError, shown
 
 __all__ = [
     "check_distinct",
     "find_name",
+    "folded",
     "listing",
     "match_name",
     "match_names",
@@ -21,15 +22,9 @@ __all__ = [
 
 def listing(values: Iterable[object], most: int = 12) -> str:
     """Values for a message: text in quotes, and no more than `most` of them."""
-    shown = [f"{value:.10g}" if isinstance(value, float) else _quoted(value) for value in values]
-    rest = f" and {len(shown) - most:,} more" if len(shown) > most else ""
-    return ", ".join(shown[:most]) + rest
-
-
-def _quoted(value: object) -> str:
-    if not isinstance(value, str):
-        return str(value)
-    return repr(str(value) if len(value) <= 80 else value[:77] + "...")
+    texts = [f"{value:.10g}" if isinstance(value, float) else shown(value) for value in values]
+    rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
+    return ", ".join(texts[:most]) + rest
 
 
 def check_distinct(names: Sequence[str], subject: str) -> None:
@@ -39,7 +34,8 @@ def check_distinct(names: Sequence[str], subject: str) -> None:
         raise InputError(f"{subject} has more than one column named {listing(repeated)}. Rename them.")
 
 
-def _folded(name: str) -> str:
+def folded(name: str) -> str:
+    """A name without its letter case and spacing."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
 
 
@@ -56,14 +52,14 @@ def find_name(wanted: object, names: Sequence[str], *, units_optional: bool = Tr
     text = str(wanted)
     if text in names:
         return text
-    spellings: list[Callable[[str], str]] = [_folded]
+    spellings: list[Callable[[str], str]] = [folded]
     if units_optional:
-        spellings.append(lambda name: _folded(without_units(name)))
-    folded = _folded(text)
+        spellings.append(lambda name: folded(without_units(name)))
+    key = folded(text)
     for spelling in spellings:
-        found = [name for name in names if spelling(name) == folded]
+        found = [name for name in names if spelling(name) == key]
         if len(found) > 1:
-            raise InputError(f"{listing([text])} could mean {listing(found)}. Write the exact name.")
+            raise InputError(f"{shown(text)} could mean {listing(found)}. Write the exact name.")
         if found:
             return found[0]
     return None
@@ -71,16 +67,15 @@ def find_name(wanted: object, names: Sequence[str], *, units_optional: bool = Tr
 
 def suggestion(wanted: object, names: Sequence[str], plural: str = "columns") -> str:
     """A sentence that offers the names closest to `wanted`, or else lists them."""
-    folded = _folded(without_units(str(wanted)[:200]))
+    key = folded(without_units(str(wanted)[:200]))
     likeness = {
-        name: difflib.SequenceMatcher(None, folded, _folded(without_units(name[:200]))).ratio()
-        for name in names
+        name: difflib.SequenceMatcher(None, key, folded(without_units(name[:200]))).ratio() for name in names
     }
     best = max(likeness.values(), default=0.0)
     close = [name for name in names if likeness[name] >= max(0.6, best - 0.05)]
-    close = close or [name for name in names if len(folded) > 2 and folded in _folded(name)]
+    close = close or [name for name in names if len(key) > 2 and key in folded(name)]
     if 0 < len(close) <= 4:
-        return f"Did you mean {' or '.join(listing([name]) for name in close)}?"
+        return f"Did you mean {' or '.join(shown(name) for name in close)}?"
     return f"The {plural} are {listing(names, 20)}."
 
 
@@ -88,9 +83,7 @@ def match_name(wanted: object, names: Sequence[str], where: str = "the table") -
     """The name that `wanted` means. Raises, with a suggestion, if there is none."""
     found = find_name(wanted, names)
     if found is None:
-        raise InputError(
-            f"There is no column {listing([str(wanted)])} in {where}. {suggestion(wanted, names)}"
-        )
+        raise InputError(f"There is no column {shown(str(wanted))} in {where}. {suggestion(wanted, names)}")
     return found
 
 

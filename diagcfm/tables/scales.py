@@ -1,15 +1,13 @@
 """Strictly increasing maps from a column's units to numbers of order one."""
 
 import math
-import sys
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-__all__ = ["Scale", "fit_scale", "namespace", "wild_values"]
+from diagcfm.arrays import Array, namespace
 
-Array = Any  # a NumPy array or a torch tensor
+__all__ = ["Scale", "fit_scale", "wild_values"]
 
 # Standard deviations beyond which a tamed scale grows only logarithmically. Normal data stay inside.
 TAIL = 10.0
@@ -20,12 +18,6 @@ _LOG_FLOOR = 1e-4
 _LOG_FROM = 0.75
 _ASINH_FROM = 3.0
 _SAMPLE = 50_000
-
-
-def namespace(array: Array) -> Any:
-    """The module of an array's functions: torch for a tensor, else NumPy. Never imports torch."""
-    torch = sys.modules.get("torch")
-    return torch if torch is not None and isinstance(array, torch.Tensor) else np
 
 
 @dataclass(frozen=True)

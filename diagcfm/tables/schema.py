@@ -104,10 +104,6 @@ class Schema:
                 keys = _mix(keys + steps.view(np.uint64))
         return keys
 
-    def groups(self, frame: pd.DataFrame) -> np.ndarray:
-        """An integer for each row: distinct designs are numbered from 0, in order of first appearance."""
-        return pd.factorize(self.design_keys(frame))[0]
-
     def to_json(self) -> str:
         """The schema as JSON text."""
         encoders = {"designs": self.designs, "conditions": self.conditions, "labels": self.labels}

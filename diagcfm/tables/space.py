@@ -8,11 +8,12 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from diagcfm.arrays import Array, namespace
 from diagcfm.tables.cells import value_text
 from diagcfm.tables.columns import Column, Link
 from diagcfm.tables.names import listing
 from diagcfm.tables.requirement import Requirement
-from diagcfm.tables.scales import Array, Scale, namespace
+from diagcfm.tables.scales import Scale
 
 __all__ = ["DesignSpace"]
 

@@ -3,7 +3,6 @@
 import functools
 import inspect
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -14,6 +13,7 @@ from triton.runtime import interpreter
 
 def install():
     _allow_loops_over_run_time_bounds()
+    _take_any_mask_as_truth_values()
     _patch_the_language_once_a_launch()
     _run_teams_together()
 
@@ -27,6 +27,14 @@ def _allow_loops_over_run_time_bounds():
         scope.set_attr(tensor, "__index__", lambda self: self.handle.data.item())
 
     interpreter._patch_lang_tensor = patch_index_too
+
+
+def _take_any_mask_as_truth_values():
+    """A comparison of scalars gives the interpreter a mask of integers, which Triton 3.9 refuses."""
+    memory = interpreter._interpreter
+    load, store = memory.load, memory.store
+    memory.load = lambda pointers, mask, *rest: load(pointers, mask.astype(bool), *rest)
+    memory.store = lambda pointers, values, mask: store(pointers, values, mask.astype(bool))
 
 
 def _patch_the_language_once_a_launch():
@@ -44,21 +52,28 @@ def _run_teams_together():
     atomic, initialise = builder.create_atomic_rmw, interpreter.GridExecutor.__init__
 
     def yielding_atomic(*arguments):
-        time.sleep(0.001)
+        if own.failed.wait(0.001):
+            raise threading.BrokenBarrierError("another program of the team has failed")
         return atomic(*arguments)
 
     def initialise_together(self, function, *rest):
-        def program(index, arguments):
-            own.index = index
-            with np.errstate(all="ignore"):  # A GPU overflows in silence too.
-                function(**arguments)
+        def program(index, arguments, failed):
+            own.index, own.failed = index, failed
+            try:
+                with np.errstate(all="ignore"):  # A GPU overflows in silence too.
+                    function(**arguments)
+            except threading.BrokenBarrierError:
+                pass
+            except Exception:
+                failed.set()
+                raise
 
         def team(**arguments):
             rank, number, _ = own.index
             if rank == 0:
-                size = builder.grid_dim[0]
+                size, failed = builder.grid_dim[0], threading.Event()
                 with ThreadPoolExecutor(size) as pool:
-                    list(pool.map(lambda rank: program((rank, number, 0), arguments), range(size)))
+                    list(pool.map(lambda rank: program((rank, number, 0), arguments, failed), range(size)))
 
         initialise(self, function, *rest)
         self.fn = functools.update_wrapper(team, function)

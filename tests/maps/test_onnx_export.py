@@ -15,7 +15,7 @@ from diagcfm.tables.scales import Scale
 
 
 def exported(model, path, **options):
-    import onnxruntime
+    onnxruntime = pytest.importorskip("onnxruntime")
 
     model.export_onnx(path, **options)
     onnx.checker.check_model(path, full_check=True)
@@ -62,7 +62,7 @@ def test_a_model_of_categories_alone(tmp_path):
 
 @pytest.mark.parametrize("method", [Scale.encode, Scale.decode])
 def test_tamed_scales_far_out(method):
-    import onnxruntime
+    onnxruntime = pytest.importorskip("onnxruntime")
 
     from diagcfm.maps.onnx_export import assembled
 

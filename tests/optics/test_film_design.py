@@ -91,7 +91,7 @@ def test_a_seed_gives_one_answer_on_any_number_of_threads(monkeypatch):
 
 def test_lbfgs_reaches_the_quarter_wave_from_a_float32_start():
     def value_and_gradient(thickness):
-        r, slopes = optics.reflectance_jacobian(np.float64(thickness), [1.3], [520], substrate=1.69)
+        r, slopes = optics.reflectance_jacobian(thickness.astype(float), [1.3], [520], substrate=1.69)
         assert r.dtype == slopes.dtype == np.float64
         return r[0], slopes[0]
 
@@ -127,7 +127,7 @@ def test_starting_points_from_a_fitted_flow(monkeypatch):
         ({"index": np.ones(1001)}, "this film has 1,001 layers"),
         ({"n": 0}, "n must be a whole number"),
         ({"seed": -1}, "seed must be a whole number"),
-        ({"effort": 0}, "effort is 0"),
+        ({"effort": 0}, "effort must be .* not 0"),
         ({"device": "tpu"}, "device must be"),
         ({"flow": "model.safetensors"}, "flow must be a model"),
     ],

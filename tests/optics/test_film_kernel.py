@@ -172,7 +172,7 @@ def test_other_types_and_layouts_give_float64_and_stay_unchanged(dtype):
         ({"thickness_nm": 5}, r"shape \(\), but index has 2 layers"),
         ({"thickness_nm": [1j, 2]}, "thickness_nm must hold real numbers"),
         ({"thickness_nm": torch.tensor([1j, 2])}, "thickness_nm must hold real numbers"),
-        ({"thickness_nm": [[1, 2], [3]]}, "thickness_nm is not a rectangular array"),
+        ({"thickness_nm": [[1, 2], [3]]}, "thickness_nm is not an array of numbers"),
         ({"index": np.ones((3, 2))}, r"index has shape \(3, 2\); it must be \(layers,\) or \(layers, 3\)"),
         ({"index": [[2, 2, 2], [2, np.nan, 2]]}, r"layer 1 .* at 500 nm is nan"),
         ({"index": [-1.5, 2]}, "n must not be negative"),
@@ -186,7 +186,7 @@ def test_other_types_and_layouts_give_float64_and_stay_unchanged(dtype):
         ({"ambient": [1, 1, 1 + 1e-12j]}, "must be lossless"),
         ({"angle_deg": 91}, "angle_deg is 91"),
         ({"angle_deg": np.nan}, "angle_deg is nan"),
-        ({"polarization": "TE"}, "polarization is 'TE'"),
+        ({"polarization": "TE"}, "polarization must be one of .* not 'TE'"),
     ],
 )
 def test_bad_input_is_named(changes, message):

@@ -255,4 +255,4 @@ def test_independent_columns_are_not_linked(rng, rows):
 def test_a_design_at_several_conditions_is_one_group(rng):
     mixes = pd.DataFrame(rng.random((30, 2)), columns=["cement", "water"])
     table = pd.concat([mixes.assign(age=age) for age in (7, 28, 90)]).assign(y=rng.random(90))
-    assert infer_schema(table, "y", "age").groups(table).tolist() == list(range(30)) * 3
+    assert pd.factorize(infer_schema(table, "y", "age").design_keys(table))[0].tolist() == list(range(30)) * 3

@@ -83,7 +83,7 @@ def test_both_concrete_files_hold_one_table_and_ages_share_a_mix():
     np.testing.assert_allclose(text, workbook, atol=0.051)
     schema = infer_schema(workbook, "concrete compressive strength", "age")
     assert len(schema.designs.names) == 7
-    assert len(set(schema.groups(workbook))) == 428
+    assert len(set(schema.design_keys(workbook))) == 428
 
 
 def test_strong_concrete_with_the_least_cement():

@@ -1,12 +1,13 @@
-"""What `fit` shows while it works. It all goes to standard error."""
+"""What long work shows of its progress. It all goes to standard error."""
 
 import sys
 import time
 from types import TracebackType
 
 import pandas as pd
-from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+from diagcfm.console import console, inert
 
 __all__ = ["Display"]
 
@@ -15,14 +16,8 @@ class Display:
     """Lines of text, and a bar for the stage in hand. Without a terminal, each stage is one line."""
 
     def __init__(self, shown: bool) -> None:
-        self._console = Console(
-            stderr=True,
-            quiet=not shown,
-            markup=False,
-            emoji=False,
-            highlight=False,
-            force_jupyter=False,
-            force_terminal=sys.stderr.isatty(),
+        self._console = console(
+            stderr=True, quiet=not shown, force_jupyter=False, force_terminal=sys.stderr.isatty()
         )
         live = shown and self._console.is_terminal
         columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
@@ -41,7 +36,7 @@ class Display:
 
     def say(self, *lines: str) -> None:
         for line in lines:
-            self._console.print(line, soft_wrap=True)
+            self._console.print(inert(line), soft_wrap=True)
 
     def table(self, frame: pd.DataFrame) -> None:
         cells = frame.map(lambda value: f"{value:.3g}" if isinstance(value, float) else str(value))

@@ -1,0 +1,53 @@
+"""Calls on a user's `concurrent.futures` executor or Dask client."""
+
+import queue
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from diagcfm.errors import InputError, shown
+
+__all__ = ["Tasks", "check_executor", "is_dask"]
+
+
+def check_executor(executor: Any) -> None:
+    """Refuse what cannot run tasks."""
+    if not callable(getattr(executor, "submit", None)):
+        raise InputError(
+            f"executor must be a concurrent.futures executor or a Dask client, not {shown(executor)}."
+        )
+
+
+class Tasks:
+    """Calls in flight on an executor, each with a tag. Leaving the `with` block cancels what is left."""
+
+    def __init__(self, executor: Any) -> None:
+        self._executor = executor
+        self._pending: dict[object, Any] = {}
+        self._finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
+
+    def __len__(self) -> int:
+        return len(self._pending)
+
+    def submit(self, tag: object, function: Callable[..., Any], *arguments: Any) -> None:
+        # Dask would otherwise reuse the result of an equal call.
+        options = {"pure": False} if is_dask(self._executor) else {}
+        self._pending[tag] = self._executor.submit(function, *arguments, **options)
+        self._pending[tag].add_done_callback(lambda _: self._finished.put(tag))
+
+    def finished(self) -> tuple[Any, Any]:
+        """The tag and the future of the next call to end."""
+        tag = self._finished.get()
+        return tag, self._pending.pop(tag)
+
+    def __enter__(self) -> "Tasks":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        for future in self._pending.values():
+            future.cancel()
+
+
+def is_dask(executor: Any) -> bool:
+    """Whether `executor` is a Dask client. Never imports Dask."""
+    return isinstance(executor, getattr(sys.modules.get("distributed"), "Client", ()))
