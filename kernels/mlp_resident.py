@@ -44,6 +44,8 @@ def resident(
     third = _hold(networks, member.first_layer + tl.minimum(2, depth), PARTS, WIDTH, WIDTH)
     fourth = _hold(networks, member.first_layer + tl.minimum(3, depth), PARTS, WIDTH, WIDTH)
     last = _hold(networks, member.first_layer + depth, PARTS, WIDTH, EDGE)
+    # The widest tiles in two parts leave no registers to hold the next tile through a rollout.
+    FETCH_EARLY: tl.constexpr = PARTS * EDGE <= 32
     column = tl.arange(0, EDGE)
     tiles = tl.cdiv(task.rows, ROWS).to(tl.int32)
 
@@ -51,7 +53,8 @@ def resident(
     for tile in tl.range(tl.program_id(0), tiles, tl.num_programs(0), num_stages=1, disable_licm=True):
         first_row = tl.cast(tile, tl.int64) * ROWS
         point = upcoming
-        upcoming = first_point(task, first_row + tl.num_programs(0) * ROWS, ROWS, column)
+        if FETCH_EARLY:
+            upcoming = first_point(task, first_row + tl.num_programs(0) * ROWS, ROWS, column)
         # Read for each tile, so that inputs and results can pass through its shared memory in between.
         first = _hold(networks, member.first_layer, PARTS, EDGE, WIDTH)
         state = point
@@ -67,6 +70,8 @@ def resident(
             velocity = _multiply(hidden, last, PARTS) * read_vector(networks, member.output_scales, EDGE)
             velocity += read_vector(networks, last.layer.bias, EDGE)
             point, state, change = advance(task, evaluation, column, state, change, velocity)
+        if not FETCH_EARLY:
+            upcoming = first_point(task, first_row + tl.num_programs(0) * ROWS, ROWS, column)
         pointers, inside = result_tile(task, tl.program_id(1), first_row, ROWS, column)
         tl.store(pointers, point, inside)
         if task.labels > 0:

@@ -36,7 +36,7 @@ class Kernel:
     def __init__(self, function: Any, constants: dict[str, int], **options: Any) -> None:
         self.function = function
         self.constants = constants
-        self.options = options
+        self.options = {"enable_fp_fusion": True, **options}  # Triton is to stop fusing by default.
         self._binaries: dict[int, CompiledKernel] = {}
         if not INTERPRETED:
             # This key to Triton's disk cache depends on which of the functions that share helpers was hashed

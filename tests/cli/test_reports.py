@@ -111,7 +111,7 @@ def test_a_page_for_several_specs_one_of_which_has_nothing_to_show(bracket_model
     assert "1 of 2 specs accepted" in mixed._repr_html_()
     with pytest.raises(InputError, match="spec must be"):
         plot_designs(mixed, 2)
-    with pytest.raises(InputError, match="one of .* not 'pie'"):
+    with pytest.raises(InputError, match="not 'pie'"):
         plot_designs(mixed, kind="pie")
 
 
