@@ -28,6 +28,6 @@ def test_round_trip(compare, model, network):
         return np.mean(((reached - targets) / (targets.max() - targets.min())).to_numpy() ** 2)
 
     case = compare("Round trip of a fitted DTLZ2 model", network, items=TARGETS, error=round_trip)
-    plain = case.peer("float32", lambda: generator.synthesize(*inputs, "float32")[0], tier="float32")
+    plain = case.peer("float32", lambda: generator.propose(*inputs, "float32")[0], tier="float32")
     case.remark = lambda timing: f"round trip {timing.error / plain.error - 1:+.1%}"
-    assert case.ours("fast", lambda: generator.synthesize(*inputs, "fast")[0]).error < 1.02 * plain.error
+    assert case.ours("fast", lambda: generator.propose(*inputs, "fast")[0]).error < 1.02 * plain.error

@@ -96,9 +96,12 @@ class Draws:
             self._generator = self._torch.Generator(device).manual_seed(int(rng.integers(2**63)))
 
     def normal(self, rows: int, columns: int) -> Array:
-        """Standard normal float32 values."""
+        """Standard normal float32 values. On a CPU, where they are dear, each row also serves negated."""
         if self._device == "cpu":
-            return self._rng.standard_normal((rows, columns), np.float32)
+            values, half = np.empty((rows, columns), np.float32), (rows + 1) // 2
+            self._rng.standard_normal(dtype=np.float32, out=values[:half])
+            np.negative(values[: rows - half], out=values[half:])
+            return values
         return self._torch.randn(rows, columns, generator=self._generator, device=self._device)
 
     def rows_of(self, table: Array, rows: int) -> Array:

@@ -59,7 +59,7 @@ class FitSummary:
         steps = "1 step" if self.sampler_steps == 1 else f"{self.sampler_steps} steps"
         return [
             f"Fitted to {self.rows:,} rows.{dropped} Errors are on {held}.",
-            f"Designs are drawn in {steps}. Their median round trip is {self.sample_round_trip:.1e} "
+            f"Samples are drawn in {steps}. Their median round trip is {self.sample_round_trip:.1e} "
             f"(a random row: {self.random_row_round_trip:.1e}), as judged by the forward ensemble.",
             *self.warnings,
         ]

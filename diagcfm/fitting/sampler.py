@@ -7,7 +7,7 @@ import numpy as np
 from diagcfm.engine import Network
 from diagcfm.engine.threads import map_tasks
 from diagcfm.fitting.rows import Rows
-from diagcfm.flow.generator import FLOW_STEPS, Generator
+from diagcfm.flow.generator import Generator
 from diagcfm.flow.states import source_state
 from diagcfm.flow.training import Recipe, Trainer, table_batches
 from diagcfm.screening.doubt import corrected
@@ -25,6 +25,8 @@ _FEWER_STEPS = (2, 4, 8, 16)
 # "As good": a round trip at most this much longer, and at least this share of the diversity.
 _ROUND_TRIP_SLACK = 1.1
 _DIVERSITY_KEPT = 0.9
+# The share of the sampler's candidates that must be as close as the flow's better half.
+_GOOD_CANDIDATES = 0.25
 _CHECK_TARGETS = 1024
 
 
@@ -76,22 +78,35 @@ class SamplerCheck:
         self.targets, self.conditions = self.rows.labels[chosen], self.rows.conditions[chosen]
         self.noise = self.rng.standard_normal((len(chosen), self.rows.size), np.float32)
 
-    def designs(self, generator: Generator, precision: str = "float32") -> np.ndarray:
-        """Legal designs for the targets."""
-        return self.space.snap(generator.synthesize(self.noise, self.targets, self.conditions, precision)[0])
+    def designs(self, generator: Generator) -> np.ndarray:
+        """Legal samples for the targets."""
+        return self.space.snap(generator.synthesize(self.noise, self.targets, self.conditions)[0])
 
     def reached(self, designs: np.ndarray) -> np.ndarray:
         """The labels of a design for each target."""
         return self.surrogate.ensemble(np.hstack([designs, self.conditions]))[0]
 
     def cheapest(self, flow: Generator, sampler: Network) -> Generator:
-        """The one-step sampler if it is as good as the flow, else the flow in the fewest steps that are."""
-        error, diversity = self._quality(flow)
-        for option in (Generator(flow.flows, flow.labels, sampler, 1), *map(flow.undistilled, _FEWER_STEPS)):
-            own_error, own_diversity = self._quality(option)
-            if own_error <= _ROUND_TRIP_SLACK * error and own_diversity >= _DIVERSITY_KEPT * diversity:
-                return option
-        return flow.undistilled(FLOW_STEPS)
+        """Samples in the fewest steps that are as good as the flow's, and candidates in one if they can be.
+
+        Screening keeps only the best candidates, so there the sampler's worst misses do no harm.
+        """
+        one_step = Generator(flow.flows, flow.labels, sampler, 1)
+        (errors, diversity), (own_errors, own_diversity) = self._quality(flow), self._quality(one_step)
+
+        def as_good(option: Generator) -> bool:
+            its_errors, its_diversity = self._quality(option)
+            return (
+                its_errors.mean() <= _ROUND_TRIP_SLACK * errors.mean()
+                and its_diversity >= _DIVERSITY_KEPT * diversity
+            )
+
+        steps = next(filter(as_good, [one_step, *map(flow.undistilled, _FEWER_STEPS)]), flow).steps
+        proposes = (
+            np.mean(own_errors <= np.median(errors)) >= _GOOD_CANDIDATES
+            and own_diversity >= _DIVERSITY_KEPT * diversity
+        )
+        return Generator(flow.flows, flow.labels, sampler if proposes or steps == 1 else None, steps)
 
     def fast_keeps_ranking(self, generator: Generator) -> bool:
         """Whether the first pass may run at precision "fast".
@@ -99,7 +114,8 @@ class SamplerCheck:
         It keeps four times as many candidates as are refined. So nine in ten of the best twentieth by
         float32 must be in the best fifth by "fast".
         """
-        inputs = np.hstack([self.designs(generator, "fast"), self.conditions])
+        drawn, _ = generator.propose(self.noise, self.targets, self.conditions, "fast")
+        inputs = np.hstack([self.space.snap(drawn), self.conditions])
         exact, fast = (
             np.square(self.surrogate.scouts[precision](inputs) - self.targets).sum(axis=1)
             for precision in ("float32", "fast")
@@ -107,7 +123,7 @@ class SamplerCheck:
         kept = np.mean(fast[exact <= np.quantile(exact, 0.05)] <= np.quantile(fast, 0.2))
         return bool(np.isfinite(fast).all() and kept >= 0.9)
 
-    def _quality(self, generator: Generator) -> tuple[float, float]:
+    def _quality(self, generator: Generator) -> tuple[np.ndarray, float]:
         designs = self.designs(generator)
         miss, (first, second) = np.square(self.reached(designs) - self.targets), np.split(designs, 2)
-        return float(miss.mean()), float(np.square(first - second).mean() / 2)
+        return miss.mean(axis=1), float(np.square(first - second).mean() / 2)

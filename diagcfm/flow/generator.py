@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from diagcfm.arrays import Array
-from diagcfm.engine import Network, compile_flow, compile_flow_ensemble
+from diagcfm.engine import CompiledFlow, Network, compile_flow, compile_flow_ensemble
 from diagcfm.flow.states import LABEL_WEIGHT, path, source_state, target_state
 
 __all__ = ["FLOW_STEPS", "Generator"]
@@ -16,8 +16,9 @@ FLOW_STEPS = 30  # Euler steps, as in the paper.
 class Generator:
     """Designs from labels, in encoded coordinates. Scores are in squared standardised labels.
 
-    `flows[0]` is the flow; any others serve Ensemble Variance. Designs are drawn with `steps` Euler steps of
-    `sampler`, a distilled network, or of the flow if there is none.
+    `flows[0]` is the flow; any others serve Ensemble Variance. `sampler` is a network distilled from it, that
+    draws a design in one step. It proposes all candidates, but makes samples only if `steps` is 1. Otherwise
+    the flow takes that many Euler steps.
     """
 
     def __init__(
@@ -32,18 +33,30 @@ class Generator:
         self.flows, self.sampler, self.steps = tuple(flows), sampler, steps
         self.labels, self.size = labels, flows[0].outputs - labels
         self.flow = compile_flow(flows[0])
-        self._samplers = {
+        # Eight bits are enough to rank designs, but would blur the drawing of them.
+        self._proposers = {
             "float32": compile_flow(sampler or flows[0]),
-            # Eight bits are enough to rank designs, but would blur the drawing of them.
             "fast": compile_flow(sampler or flows[0], "fast16"),
         }
 
-    def synthesize(
+    def synthesize(self, noise: Array, labels: Array, conditions: Array) -> tuple[Array, Array]:
+        """A design (rows, P) for each row of noise and labels, and its Zero-Deviation (rows,)."""
+        if self.steps == 1:
+            return self.propose(noise, labels, conditions)
+        return self._rolled_out(self.flow, self.steps, noise, labels, conditions)
+
+    def propose(
         self, noise: Array, labels: Array, conditions: Array, precision: str = "float32"
     ) -> tuple[Array, Array]:
-        """A design (rows, P) for each row of noise and labels, and its Zero-Deviation (rows,)."""
+        """`synthesize` for candidates, of which screening will keep only the best."""
+        steps = 1 if self.sampler else self.steps
+        return self._rolled_out(self._proposers[precision], steps, noise, labels, conditions)
+
+    def _rolled_out(
+        self, flow: CompiledFlow, steps: int, noise: Array, labels: Array, conditions: Array
+    ) -> tuple[Array, Array]:
         source = source_state(noise, labels, self.label_weight)
-        state, deviation = self._samplers[precision].synthesize(source, self.labels, conditions, self.steps)
+        state, deviation = flow.synthesize(source, self.labels, conditions, steps)
         return state[:, : self.size], deviation / self.label_weight**2
 
     def undistilled(self, steps: int = FLOW_STEPS) -> "Generator":

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from diagcfm.engine import CompiledEnsemble
 from diagcfm.flow.generator import Generator
 from diagcfm.screening.support import Support
 from diagcfm.screening.surrogate import Surrogate
@@ -31,16 +32,15 @@ class Knowledge:
         parts = [getattr(self.schema, role).decode(getattr(self.support, role)[places]) for role in roles]
         return pd.concat(parts, axis=1)
 
-    def jacobian(self, inputs: np.ndarray) -> np.ndarray:
-        """The labels' derivatives (rows, L, P) along the design variables, at [designs, conditions]."""
-        return self.surrogate.ensemble.jacobian(inputs)[2][:, :, : self.schema.designs.width]
+    def jacobian(self, inputs: np.ndarray, ensemble: CompiledEnsemble | None = None) -> np.ndarray:
+        """The labels' derivatives (rows, L, P) along the design variables, at [designs, conditions].
 
-    def slopes(self, inputs: np.ndarray) -> np.ndarray:
-        """How steep each label is (rows, L), along the design variables."""
-        return np.linalg.norm(self.jacobian(inputs), axis=2)
+        `ensemble` is one that `Surrogate.of_labels` made, for some of the labels.
+        """
+        return (ensemble or self.surrogate.ensemble).jacobian(inputs)[2][:, :, : self.schema.designs.width]
 
     @cached_property
     def usual_slopes(self) -> np.ndarray:
         """Each label's median slope (L,) at the table's rows. A label that is mostly flat gets a floor."""
         inputs = np.hstack([self.support.designs[:_SLOPE_ROWS], self.support.conditions[:_SLOPE_ROWS]])
-        return np.maximum(np.median(self.slopes(inputs), axis=0), 0.1)
+        return np.maximum(np.median(np.linalg.norm(self.jacobian(inputs), axis=2), axis=0), 0.1)

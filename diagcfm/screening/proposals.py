@@ -29,6 +29,8 @@ _PARTS_MERGED = 8
 _MOST_TARGETS = 4096
 # Each round leaves about a third of the gap, where two variables move together.
 _STEERING_ROUNDS = 4
+# A candidate is left alone once snapping moves it by fewer standard deviations than this.
+_STEERED = 0.05
 # Zero-Deviation only orders candidates that lie equally well within their limits.
 _TIE_BREAK = 1e-6
 # A miss of one standard deviation costs as much as this many of the objective.
@@ -87,9 +89,10 @@ class FirstPass:
         goal, count = self.goal, max(self.candidates, 1024)
         designs, labels = support.designs[:count], support.labels[:count]
         distance = _miss(labels, low.astype(np.float32), high.astype(np.float32))
-        distance += _miss(support.conditions[:count], goal.conditions, None)
+        distance += _miss(support.conditions[:count], goal.conditions[0], goal.conditions[0])
         if goal.space.restricted.any():
-            distance += _miss(designs, goal.space.snap(designs), None)
+            change = goal.space.snap(designs) - designs
+            distance += np.einsum("ij,ij->i", change, change)
         wanted = min(max(len(labels) // 32, 8), 256, len(labels))
         rows = np.flatnonzero(distance <= distance[smallest(distance, wanted)].max())
         rows = rows[distance[rows].argsort(kind="stable")]
@@ -129,12 +132,16 @@ class FirstPass:
         Each noise coordinate mostly drives its own design coordinate. Moving it by what snapping would
         change makes the flow itself produce the required values, and adjust the rest to them.
         """
-        space = self.goal.space
+        space, xp = self.goal.space, namespace(noise)
+        designs, deviation = known.generator.propose(noise, labels, given, self.precision)
+        legal = space.snap(designs)
         for _ in range(_STEERING_ROUNDS if space.restricted.any() else 0):
-            designs, _ = known.generator.synthesize(noise, labels, given, self.precision)
-            noise = noise + (space.snap(designs) - designs) * on_device(space.restricted, self.device)
-        designs, deviation = known.generator.synthesize(noise, labels, given, self.precision)
-        return space.snap(designs), deviation
+            change = (legal - designs) * on_device(space.restricted, self.device)
+            (rows,) = xp.where(xp.einsum("ij,ij->i", change, change) > _STEERED**2)
+            noise[rows] += change[rows]
+            drawn, deviation[rows] = known.generator.propose(noise[rows], labels[rows], given, self.precision)
+            designs[rows], legal[rows] = drawn, space.snap(drawn)
+        return legal, deviation
 
 
 def best_of(designs: Array, costs: Array, keep: int, repeats: bool) -> Array:
@@ -154,11 +161,10 @@ def best_of(designs: Array, costs: Array, keep: int, repeats: bool) -> Array:
     return chosen[costs[chosen, 0] < np.inf]
 
 
-def _miss(values: Array, low: Array, high: Array | None) -> Array:
-    """Each row's squared distance from the box, or from `low` if there is no `high`."""
-    outside = values - (low if high is None else values.clip(low, high))
-    return (
-        np.einsum("ij,ij->i", outside, outside)
-        if isinstance(outside, np.ndarray)
-        else outside.square().sum(1)
-    )
+def _miss(values: Array, low: Array, high: Array) -> Array:
+    """Each row's squared distance from a box."""
+    # NumPy is slow along a short last axis, so the columns that are bounded become rows.
+    bounded = (low > -np.inf) | (high < np.inf)
+    columns = values.T[bounded]
+    outside = columns - columns.clip(low[bounded, None], high[bounded, None])
+    return (outside * outside).sum(0)

@@ -48,26 +48,31 @@ class Judged:
         return np.linalg.norm(self.residual, axis=1)
 
 
-@dataclass(frozen=True)
 class Refiner:
-    """Judges and improves designs, each for its own row of goals.
+    """Judges and improves designs, each for its own row of goals of one `kind`.
 
     A design is trusted if it and its labels lie in the table's clouds, its error scale is one that held-out
-    rows have shown, and `allowed(designs, specs)` agrees.
+    rows have shown, and `allowed(designs, specs)` agrees. Its Jacobians are of the labels that matter.
     """
 
-    known: Knowledge
-    allowed: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
+    def __init__(
+        self, known: Knowledge, kind: Goals, allowed: Callable[[np.ndarray, np.ndarray], np.ndarray] | None
+    ) -> None:
+        self.known, self._allowed, self._matters = known, allowed, kind.matters
+        # Pushing leads up to cliffs, whose exact place the rows cannot tell.
+        self._fears_cliffs = bool(kind.pushed.any() or kind.objective)
+        self._ensemble = known.surrogate.of_labels(kind.matters) if kind.matters.any() else None
 
-    def judge(self, designs: np.ndarray, goals: Goals, check_trust: bool = True) -> Judged:
-        """Predict the designs' labels and compare them with the goals."""
+    def judge(
+        self, designs: np.ndarray, goals: Goals, jacobian: np.ndarray | None = None, check_trust: bool = True
+    ) -> Judged:
+        """Predict the designs' labels and compare them with the goals. Their `jacobian` may be at hand."""
         calibration, inputs = self.known.surrogate.calibration, np.hstack([designs, goals.conditions])
         labels, own_scale = self.known.surrogate.predict(inputs)
         scale = calibration.for_chosen(labels, own_scale, goals.pushed)
-        if goals.pushed.any() or goals.objective:
-            # Pushing leads up to cliffs, whose exact place the rows cannot tell.
-            steepness = self.known.slopes(inputs) / (_STEEP * self.known.usual_slopes)
-            scale *= np.maximum(steepness, 1)
+        if self._fears_cliffs:
+            jacobian = self._jacobian(designs, goals) if jacobian is None else jacobian
+            scale[:, self._matters] *= self._steepness(jacobian, self._matters)
         residual = (labels - labels.clip(*goals.aim(scale))) / calibration.usual_scale
         trusted = np.isfinite(scale).all(axis=1)
         if check_trust:
@@ -76,35 +81,53 @@ class Refiner:
             gap = goals.condition_gap.clip(max=self.known.support.condition_cloud.radius)
             trusted &= by_input.distance(inputs) <= np.hypot(by_input.radius, gap)
             trusted &= by_label.distance(labels) <= by_label.radius
-            if self.allowed:
-                trusted &= self.allowed(designs, goals.spec)
+            if self._allowed:
+                trusted &= self._allowed(designs, goals.spec)
         return Judged(designs, labels, own_scale, scale, residual, trusted)
 
     def refine(self, judged: Judged, goals: Goals) -> None:
         """Improve the designs in place. No step leaves the bounds, or ends where the model is not trusted."""
         if not goals.space.continuous.any():
             return
-        damping = np.full(len(judged.designs), _FIRST_DAMPING)
+        count, size = judged.designs.shape
+        damping, stale = np.full(count, _FIRST_DAMPING), np.ones(count, bool)
+        jacobian = np.empty((count, np.count_nonzero(self._matters), size), np.float32)
         for _ in range(_ROUNDS):
             rows = np.flatnonzero((judged.miss > _CLOSE_ENOUGH) & (damping < _MOST_DAMPING))
             if not len(rows):
                 break
-            current, own_goals = judged[rows], goals[rows]
-            trial = self.judge(self._stepped(current, own_goals, damping[rows]), own_goals)
-            better = (trial.miss < current.miss) & (trial.trusted | ~current.trusted)
+            current, own_goals, new = judged[rows], goals[rows], stale[rows]
+            jacobian[rows[new]] = self._jacobian(current.designs[new], own_goals[new])
+            trial = self.judge(self._stepped(current, own_goals, jacobian[rows], damping[rows]), own_goals)
+            stale[rows] = better = (trial.miss < current.miss) & (trial.trusted | ~current.trusted)
             judged[rows[better]] = trial[better]
             damping[rows] *= np.where(better, 0.3, _DAMPING_GROWTH)
         if goals.objective:
             self._pursue(judged, goals)
 
-    def _stepped(self, judged: Judged, goals: Goals, damping: np.ndarray) -> np.ndarray:
-        usual = self.known.surrogate.calibration.usual_scale
-        held = (judged.residual != 0) | ~np.isnan(goals.centre) & (goals.objective is None or goals.bare)
-        jacobian = self._jacobian(judged, goals) * (held / usual)[:, :, None]
-        return gauss_newton_step(judged.designs, jacobian, judged.residual, goals.space, damping)
+    def widen_free_labels(self, judged: Judged, goal: Goals) -> None:
+        """Allow for cliffs in the error bars of the labels that `judge` passes over."""
+        if self._fears_cliffs and not self._matters.all():
+            conditions, free = goal.conditions.repeat(len(judged.designs), axis=0), ~self._matters
+            jacobian = self.known.jacobian(np.hstack([judged.designs, conditions]))
+            judged.scale[:, free] *= self._steepness(jacobian[:, free], free)
 
-    def _jacobian(self, judged: Judged, goals: Goals) -> np.ndarray:
-        return self.known.jacobian(np.hstack([judged.designs, goals.conditions]))
+    def _steepness(self, jacobian: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        slopes = np.sqrt(np.einsum("ijk,ijk->ij", jacobian, jacobian))
+        return np.maximum(slopes / (_STEEP * self.known.usual_slopes[labels]), 1)
+
+    def _jacobian(self, designs: np.ndarray, goals: Goals) -> np.ndarray:
+        if self._ensemble is None:
+            return np.empty((len(designs), 0, designs.shape[1]), np.float32)
+        return self.known.jacobian(np.hstack([designs, goals.conditions]), self._ensemble)
+
+    def _stepped(self, judged: Judged, goals: Goals, jacobian: np.ndarray, damping: np.ndarray) -> np.ndarray:
+        if self._ensemble is None:
+            return judged.designs
+        held = (judged.residual != 0) | ~np.isnan(goals.centre) & (goals.objective is None or goals.bare)
+        weights = (held / self.known.surrogate.calibration.usual_scale)[:, self._matters, None]
+        residual = judged.residual[:, self._matters]
+        return gauss_newton_step(judged.designs, jacobian * weights, residual, goals.space, damping)
 
     def _pursue(self, judged: Judged, goals: Goals) -> None:
         """Step down the objective and back within the limits, for as long as that gains something."""
@@ -116,25 +139,30 @@ class Refiner:
             doubt = each.scale[:, objective.coordinate] if objective.on_label else 0
             return objective.value(each.designs, each.labels) + doubt
 
+        def downhill(jacobian: np.ndarray) -> np.ndarray:
+            if objective.on_label:
+                return -objective.sign * jacobian[:, np.count_nonzero(self._matters[: objective.coordinate])]
+            along = np.arange(jacobian.shape[2]) == objective.coordinate
+            return np.tile(-objective.sign * along, (len(jacobian), 1))
+
         length = np.where(self._multiply_sound(judged, goals), 0.5, 0.0)
+        direction = downhill(self._jacobian(judged.designs, goals))
         for _ in range(_PURSUIT_ROUNDS):
             rows = np.flatnonzero(length > 2e-3)
             if not len(rows):
                 break
             current, own_goals = judged[rows], goals[rows]
-            if objective.on_label:
-                slope = self._jacobian(current, own_goals)[:, objective.coordinate]
-            else:
-                slope = np.arange(current.designs.shape[1]) == objective.coordinate
-            step = -objective.sign * slope * movable(current.designs, -objective.sign * slope, space)
+            step = direction[rows] * movable(current.designs, direction[rows], space)
             step *= length[rows, None] / (np.linalg.norm(step, axis=1, keepdims=True) + 1e-30)
             designs = moved(current.designs, step, space)
+            jacobian = self._jacobian(designs, own_goals)
             for _ in range(_RESTORING_ROUNDS):
-                trial = self.judge(designs, own_goals, check_trust=False)
-                designs = self._stepped(trial, own_goals, np.full(len(rows), _FIRST_DAMPING))
-            trial = self.judge(designs, own_goals)
+                trial = self.judge(designs, own_goals, jacobian, check_trust=False)
+                designs = self._stepped(trial, own_goals, jacobian, np.full(len(rows), _FIRST_DAMPING))
+                jacobian = self._jacobian(designs, own_goals)
+            trial = self.judge(designs, own_goals, jacobian)
             better = self._sound(trial, own_goals) & (cost(trial) < cost(current))
-            judged[rows[better]] = trial[better]
+            judged[rows[better]], direction[rows[better]] = trial[better], downhill(jacobian[better])
             length[rows] *= np.where(better, 1.2, 0.4)
 
     def _sound(self, judged: Judged, goals: Goals) -> np.ndarray:

@@ -26,6 +26,8 @@ __all__ = ["Feasible", "Search", "Settings", "is_feasible"]
 Feasible = Callable[[pd.DataFrame], object]
 
 _SURVIVORS_PER_FINALIST = 4
+# At these rates, refining a finalist takes about as long as screening its candidates.
+_CANDIDATES_PER_FINALIST, _CANDIDATES_PER_LABEL = 64, 8
 # Finalists refined together: enough to hide Python's overhead when specs are many.
 _BLOCK_FINALISTS = 1024
 _BLOCKS_TO_SHARE = 4
@@ -51,10 +53,10 @@ class Settings:
     device: str
     feasible: Feasible | None
 
-    @property
-    def finalists(self) -> int:
-        """How many designs of each spec are refined."""
-        return max(4 * self.n, min(max(self.candidates // 64, 8), 256))
+    def finalists(self, spec: Spec) -> int:
+        """How many designs of a spec are refined. With many labels each costs more, so there are fewer."""
+        share = max(_CANDIDATES_PER_FINALIST, _CANDIDATES_PER_LABEL * len(spec.labels))
+        return max(4 * self.n, min(max(self.candidates // share, 8), 256))
 
 
 @dataclass(frozen=True)
@@ -70,10 +72,10 @@ class Search:
         alike: dict[object, list[int]] = {}
         for place, spec in enumerate(specs):
             alike.setdefault(Goals.kind(spec), []).append(place)
-        size = max(_BLOCK_FINALISTS // self.settings.finalists, 1)
-        places = [
-            each[start : start + size] for each in alike.values() for start in range(0, len(each), size)
-        ]
+        places = []
+        for each in alike.values():
+            size = max(_BLOCK_FINALISTS // self.settings.finalists(specs[each[0]]), 1)
+            places += [each[start : start + size] for start in range(0, len(each), size)]
         blocks = ({place: specs[place] for place in each} for each in places)
         if self.workers and len(places) >= _BLOCKS_TO_SHARE:
             return self.workers.map(partial(_search_block, self.settings, None), blocks)
@@ -87,17 +89,17 @@ def _search_block(
 ) -> Block:
     specs, calibration = list(block.values()), known.surrogate.calibration
     goals = Goals.encode(specs, known, settings.confidence)
-    allowed = None
+    count, allowed = settings.finalists(specs[0]), None
     if settings.feasible:
         allowed = partial(_allowed, settings.feasible, goals.space, condition_table(specs, known.schema))
-    refiner = Refiner(known, allowed)
+    refiner = Refiner(known, goals, allowed)
     singles = [goals[row : row + 1] for row in range(len(specs))]
 
     survivors = [
         FirstPass(
             goal,
             settings.candidates,
-            _SURVIVORS_PER_FINALIST * settings.finalists,
+            _SURVIVORS_PER_FINALIST * count,
             (settings.seed, place),
             settings.precision,
             settings.device,
@@ -109,17 +111,16 @@ def _search_block(
     judged = refiner.judge(np.vstack(survivors), goals[owners])
     costs = _costs(judged, goals, calibration.usual_scale)
     runs = _runs(owners, len(specs))
-    best = np.hstack(
-        [rows.start + best_of(judged.designs[rows], costs[rows], settings.finalists, True) for rows in runs]
-    )
+    best = np.hstack([rows.start + best_of(judged.designs[rows], costs[rows], count, True) for rows in runs])
     finalists, owners = judged[best], owners[best]
     refiner.refine(finalists, goals[owners])
 
     selector = Selector(known.schema.labels, calibration, known.support, settings.n, settings.confidence)
     each = zip(specs, singles, _runs(owners, len(specs)), strict=True)
-    return Block(
-        list(block), goals.space, [selector.choose(spec, goal, finalists[rows]) for spec, goal, rows in each]
-    )
+    choices = [selector.choose(spec, goal, finalists[rows]) for spec, goal, rows in each]
+    for choice, goal in zip(choices, singles, strict=True):
+        refiner.widen_free_labels(choice.judged, goal)
+    return Block(list(block), goals.space, choices)
 
 
 def _costs(judged: Judged, goals: Goals, usual_scale: np.ndarray) -> np.ndarray:

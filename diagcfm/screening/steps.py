@@ -15,7 +15,7 @@ def gauss_newton_step(
     `damping` (rows,) is relative to each label's own slope. The step is at most a standard deviation a
     coordinate, in the root mean square.
     """
-    jacobian = jacobian.astype(float) * space.continuous
+    jacobian = np.multiply(jacobian, space.continuous, dtype=float)
     step = _least_step(jacobian, residual, damping)
     free = movable(designs, step, space)
     blocked = (free != space.continuous).any(axis=1)
