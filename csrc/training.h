@@ -12,7 +12,7 @@ struct TrainedLayer {
 };
 
 struct StepSettings {
-  float rate, shrink, huber, momentum_share, power_share;
+  float rate, shrink, huber, momentum_share, power_share, gather;
 };
 
 struct TrainingRun {

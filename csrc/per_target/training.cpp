@@ -168,9 +168,11 @@ struct Workspace {
   void update(const StepSettings& step) const {
     multiply(transposed(left), gradient, product);
     multiply(plain(product), right, gradient);
-    transpose(gradient, gradient_transposed);
-    multiply<true>(plain(gradient), gradient_transposed, left_covariance);
-    multiply<true>(transposed(gradient), gradient, right_covariance);
+    if (step.gather != 0) {
+      transpose(gradient, gradient_transposed);
+      multiply<true>(plain(gradient), gradient_transposed, left_covariance);
+      multiply<true>(transposed(gradient), gradient, right_covariance);
+    }
     gradient.for_each_vector([&](std::size_t at) {
       const Vector g = load(gradient.data + at), mean = load(momentum.data + at),
                    square = load(power.data + at);

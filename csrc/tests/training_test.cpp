@@ -32,7 +32,7 @@ void test_training(Target target) {
     targets.insert(targets.end(), {inputs[at] + inputs[at + 1], -inputs[at + 2]});
   std::vector<StepSettings> settings;
   for (int step = 1; step <= kSteps; ++step)
-    settings.push_back({0.02f, 1, 1, std::max(0.3f, 1.0f / step), 1.0f / step});
+    settings.push_back({0.02f, 1, 1, std::max(0.3f, 1.0f / step), 1.0f / step, float(step % 2)});
 
   TrainingRun run{layers.data(), 3,      inputs.data(), targets.data(), settings.data(),
                   kSteps,        kBatch, nullptr,       errors.data()};

@@ -1,5 +1,6 @@
 """The training loop of every network in a model: regression on fresh batches, with the SOAP optimizer."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
@@ -20,7 +21,9 @@ MOMENTUM_SHARE = 0.05
 POWER_SHARE = 0.01
 WARM_UP_SHARE = 0.03
 # Turning the bases costs about as much as ten steps, and matters most early, when gradients change fast.
-MOST_STEPS_BETWEEN_TURNS = 80
+MOST_STEPS_BETWEEN_TURNS = 160
+# The covariances take a sixth of a step, and this many gradients a turn estimate them as well as all do.
+GATHERED_A_TURN = 24
 COVARIANCE_KEPT = 0.3
 
 
@@ -135,4 +138,5 @@ def _settings(recipe: Recipe, steps: np.ndarray, error: float) -> np.ndarray:
     # Until they are long enough, the running means are plain means.
     shares = [np.maximum(1 / (steps + 1), share) for share in (MOMENTUM_SHARE, POWER_SHARE)]
     huber = np.full(len(steps), recipe.huber * error)
-    return np.stack([rate, 1 - rate * recipe.decay, huber, *shares], axis=1).astype(np.float32)
+    gather = (steps[-1] - steps) % math.ceil(len(steps) / GATHERED_A_TURN) == 0
+    return np.stack([rate, 1 - rate * recipe.decay, huber, *shares, gather], axis=1).astype(np.float32)

@@ -22,10 +22,10 @@ def train_step(
     A layer is `(weight, momentum, power, left, right, left_covariance, right_covariance)`. `weight` is
     (in + 1, out), with the bias as its last row. `left` and `right` are the orthogonal bases of its rows and
     columns, in which the other four are held. `settings` is `(rate, shrink, huber, momentum_share,
-    power_share)`: the weights are multiplied by `shrink`, and the shares are this step's part in the two
-    running means.
+    power_share, gather)`: the weights are multiplied by `shrink`, the shares are this step's part in the two
+    running means, and `gather` is 1 if the step adds to the covariances, or else 0.
     """
-    rate, shrink, huber, momentum_share, power_share = settings
+    rate, shrink, huber, momentum_share, power_share, gather = settings
     weights = [layer[0].detach().requires_grad_() for layer in layers]
     with torch.enable_grad():
         outputs = inputs
@@ -37,8 +37,9 @@ def train_step(
     for layer, gradient in zip(layers, gradients, strict=True):
         weight, momentum, power, left, right, left_covariance, right_covariance = layer
         turned = left.T @ gradient @ right
-        left_covariance.addmm_(turned, turned.T)
-        right_covariance.addmm_(turned.T, turned)
+        gathered = gather * turned
+        left_covariance.addmm_(gathered, turned.T)
+        right_covariance.addmm_(turned.T, gathered)
         momentum.lerp_(turned, momentum_share)
         power.lerp_(turned.square(), power_share)
         # The floor on the power is the same as in csrc/per_target/training.cpp.

@@ -40,7 +40,7 @@ def test_native_steps_match_the_float64_reference(monkeypatch, instruction_set, 
     inputs, targets = (
         rng.standard_normal((steps * batch, width), np.float32) for width in (widths[0], widths[-1])
     )
-    settings = np.array([[0.01 * (step + 1), 0.99, 0.8, 0.3, 0.1] for step in range(steps)], np.float32)
+    settings = np.array([[0.01 * (step + 1), 0.99, 0.8, 0.3, 0.1, step != 1] for step in range(steps)], "f")
 
     exact = [[torch.tensor(array).double() for array in layer] for layer in layers]
     feeds = (torch.tensor(each).double().chunk(steps) for each in (inputs, targets, settings.ravel()))
