@@ -9,7 +9,15 @@ import numpy as np
 
 from diagcfm.errors import InputError, shown
 
-__all__ = ["Names", "check_choice", "checked_count", "checked_effort", "checked_seed", "is_number"]
+__all__ = [
+    "Names",
+    "check_choice",
+    "check_function",
+    "checked_count",
+    "checked_effort",
+    "checked_seed",
+    "is_number",
+]
 
 Names: TypeAlias = str | Iterable[str]  # One column's name, or several.
 
@@ -20,6 +28,12 @@ def check_choice(name: str, value: object, choices: Collection[str]) -> None:
     """Refuse any `value` but one of the `choices`."""
     if not isinstance(value, str) or value not in choices:
         raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}, not {shown(value)}.")
+
+
+def check_function(name: str, function: object) -> None:
+    """Refuse anything but None or a function."""
+    if function is not None and not callable(function):
+        raise InputError(f"{name} must be a function of a table of designs, not {type(function).__name__}.")
 
 
 def checked_count(name: str, value: Any, lowest: int, highest: int) -> int:

@@ -11,7 +11,7 @@ from diagcfm.errors import InputError
 from diagcfm.metrics import label_errors, scaled_error
 from diagcfm.results import Evaluation
 from diagcfm.screening.support import Neighbours
-from diagcfm.simulation import Simulator, simulated_labels
+from diagcfm.simulation import Runner
 
 if TYPE_CHECKING:
     from diagcfm.model import Model
@@ -29,7 +29,7 @@ def evaluate(
     table: pd.DataFrame,
     confidence: float,
     seed: int,
-    simulator: Simulator | None,
+    runner: Runner | None,
     device: str | None,
 ) -> Evaluation:
     """See `Model.evaluate`."""
@@ -62,9 +62,7 @@ def evaluate(
     result = model.design(specs, _DESIGNS, _CANDIDATES, confidence, seed, device=device)
     offered = {"model": pd.concat([result.designs, result.nearest]), **_baseline_designs(model, targets, rng)}
     judge = (
-        "the simulator"
-        if simulator
-        else "the model's own forward ensemble, which cannot see its own mistakes"
+        "the simulator" if runner else "the model's own forward ensemble, which cannot see its own mistakes"
     )
     notes.append(
         f"The round trip is that of the top design for {len(targets)} rows' labels, judged by {judge}."
@@ -78,7 +76,7 @@ def evaluate(
             "method": method,
             "forward_error": scaled_error(labels, guesses[method], truth).mean(),
             "coverage": coverage.get(method, np.nan),
-            "round_trip": _round_trip(model, offered[method], targets, simulator or model.predict),
+            "round_trip": _round_trip(model, offered[method], targets, runner),
             "diversity": _diversity(model, offered[method]),
         }
         for method in guesses
@@ -137,11 +135,13 @@ def _baseline_designs(
     }
 
 
-def _round_trip(model: Model, offered: pd.DataFrame, targets: pd.DataFrame, judge: Simulator) -> float:
+def _round_trip(model: Model, offered: pd.DataFrame, targets: pd.DataFrame, runner: Runner | None) -> float:
     schema, top = model.schema, offered.drop_duplicates("spec")
     wanted = targets.iloc[top["spec"]].reset_index(drop=True)
     asked = top[schema.designs.names].reset_index(drop=True).join(wanted[schema.conditions.names])
-    reached = simulated_labels(judge(asked), schema.labels.order, len(asked))
+    reached = runner.run(asked) if runner else model.predict(asked)[schema.labels.order].to_numpy(float)
+    if runner and len(asked) and np.isnan(reached).all():
+        raise InputError(f"All {len(asked)} simulator runs failed. The first: {runner.failures[0]}")
     errors = scaled_error(schema.labels, reached, wanted[schema.labels.order].to_numpy(float))
     return float(pd.Series(errors).mean())  # Failed runs are left out.
 

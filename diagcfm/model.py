@@ -4,6 +4,7 @@ import os
 import time
 import warnings
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from diagcfm.arguments import checked_count, checked_seed
+from diagcfm.arguments import check_function, checked_count, checked_seed
 from diagcfm.engine import describe_backend
 from diagcfm.engine.devices import resolve_device
 from diagcfm.engine.threads import map_tasks
@@ -88,11 +89,7 @@ class Model(Knowledge):
         started, calibration = time.perf_counter(), self.surrogate.calibration
         n, seed = checked_count("n", n, 1, MAX_DESIGNS), checked_seed(seed)
         runs, confidence = checked_count("runs", runs, 1, MAX_DESIGNS), calibration.check(confidence)
-        for name, function in (("feasible", feasible), ("simulator", simulator)):
-            if function is not None and not callable(function):
-                raise InputError(
-                    f"{name} must be a function of a table of designs, not {type(function).__name__}."
-                )
+        check_function("feasible", feasible)
         if executor is not None:
             check_executor(executor)
         # Workers need not have the GPU that this machine has.
@@ -105,11 +102,10 @@ class Model(Knowledge):
         precision = "fast" if self.summary.fast_first_pass else "float32"
         starts = max(n, runs // 2) if simulator else n  # The loop needs others to fall back on.
         settings = Settings(starts, candidates, confidence, seed, precision, device, feasible)
-        runner = simulator and Runner(simulator, self.schema, executor, log)
         workers = None if executor is None else Workers(executor, self._parcel)
-        tables = answer(Search(self, settings, workers), specs)
-        if runner:
-            with runner:
+        with self._runner(simulator, executor, log) as runner:
+            tables = answer(Search(self, settings, workers), specs)
+            if runner:
                 tables = confirm(self, settings, specs, tables, runner, n, runs)
         backend = (
             f"{describe_backend() if device == 'cpu' else f'triton on {device}'}; first pass {precision}"
@@ -190,13 +186,17 @@ class Model(Knowledge):
         seed: int | None = 0,
         *,
         simulator: Simulator | None = None,
+        log: PathLike | None = None,
         device: str | None = None,
     ) -> Evaluation:
         """Forward error, interval coverage, round trip and diversity on a table, beside trivial baselines.
 
-        `simulator` judges the round trip. Without one the forward ensemble does, and it flatters itself.
+        `simulator` judges the round trip, and its runs are kept in `log` as for `design`. Without one the
+        forward ensemble judges, and it flatters itself.
         """
-        return evaluate(self, read_table(table), confidence, checked_seed(seed), simulator, device)
+        frame, seed = read_table(table), checked_seed(seed)
+        with self._runner(simulator, None, log) as runner:
+            return evaluate(self, frame, confidence, seed, runner, device)
 
     def forward_map(self, pinned: Mapping[str, Any] | None = None) -> "ModelMap":
         """The labels as a fast, differentiable function of the design variables, for any optimizer.
@@ -247,6 +247,14 @@ class Model(Knowledge):
 
     def __repr__(self) -> str:
         return f"{self.schema.describe().to_string(index=False)}\n\n{self.summary}"
+
+    def _runner(
+        self, simulator: Simulator | None, executor: Any, log: PathLike | None
+    ) -> AbstractContextManager[Runner | None]:
+        check_function("simulator", simulator)
+        if simulator is None and log is not None:
+            raise InputError("A log keeps a simulator's runs, but no simulator was given.")
+        return nullcontext() if simulator is None else Runner(simulator, self.schema, executor, log)
 
     def _complete(self, table: RowsLike) -> tuple[pd.DataFrame, pd.DataFrame]:
         """The table, and its rows that have every design variable and condition, indexed by position."""

@@ -1,6 +1,5 @@
 """diagcfm design."""
 
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,12 +10,14 @@ from diagcfm.cli.options import (
     Candidates,
     Confidence,
     Device,
+    Log,
     ModelFile,
     Report,
     Seed,
     Simulator,
     check_table_outputs,
 )
+from diagcfm.cli.runs_log import RunsLog
 from diagcfm.errors import InputError
 
 if TYPE_CHECKING:
@@ -53,9 +54,7 @@ def design(
         int | None,
         typer.Option(metavar="N", help=f"The most simulator runs for each spec. Default: {_RUNS}."),
     ] = None,
-    log: Annotated[
-        Path | None, _table("Keep the runs, and reuse those already there. Default: a new file.")
-    ] = None,
+    log: Log = None,
     cluster: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Screen and simulate through this Dask scheduler.")
     ] = None,
@@ -77,15 +76,13 @@ def design(
         raise InputError(
             'Give either requirements, such as "cd<=0.009" mach=0.5, or a table of them with --specs.'
         )
-    if simulator is None and (runs is not None or log is not None):
-        raise InputError("--runs and --log are for a simulator. Name one with --simulator.")
-    older = None
-    if simulator is not None and log is None:
-        log, older = _fresh_log(output)
-    check_table_outputs(output, verdicts, nearest, log, report=report, inputs=[model, specs])
+    if simulator is None and runs is not None:
+        raise InputError("--runs is for a simulator. Name one with --simulator.")
+    runs_log = RunsLog.of(simulator, log, output)
+    check_table_outputs(output, verdicts, nearest, runs_log.path, report=report, inputs=[model, specs])
 
     from diagcfm.cli.simulators import connected, named_simulator
-    from diagcfm.cli.terminal import note, say
+    from diagcfm.cli.terminal import say
     from diagcfm.model import load
     from diagcfm.screening.spec import parse_words
     from diagcfm.tables import write_table
@@ -93,15 +90,11 @@ def design(
     loaded = load(model)
     count: Any = candidates  # design takes a whole float, and refuses any other
     asked = specs.expanduser().absolute() if specs else parse_words(requirements or (), loaded.schema)
-    kept = log and log.expanduser().absolute()  # the simulator may change the working folder
-    if older:
-        note(f"Starting a new log, {log}. To reuse the earlier runs, give --log {older}.")
-    elif kept and kept.exists():
-        note(f"The runs in {log} are reused, not repeated.")
+    runs_log.announce()
     with connected(cluster) as client, named_simulator(simulator, client) as function:
         budget = _RUNS if runs is None else runs
         result = loaded.design(
-            asked, n, count, confidence, seed, function, client, runs=budget, log=kept, device=device
+            asked, n, count, confidence, seed, function, client, runs=budget, log=runs_log.path, device=device
         )
     # Files come first, so that a closed pipe loses nothing. One without rows still replaces an older answer.
     for path, frame in ((output, result.designs), (verdicts, result.verdicts), (nearest, result.nearest)):
@@ -112,20 +105,9 @@ def design(
     show_result(result)
     if written := [str(path) for path in (output, verdicts, nearest, report) if path is not None]:
         say(f"Wrote {', '.join(written)}.")
-    if kept and kept.exists():
-        say(f"The simulator's runs are in {log}. diagcfm fit --start learns from them.")
+    runs_log.point_to()
     if not result.accepted:
         raise typer.Exit(ABSTAINED)
-
-
-def _fresh_log(output: Path | None) -> tuple[Path, Path | None]:
-    """An unused name for the runs, and the one before it. Older runs may be those of another simulator."""
-    stem = output.expanduser().with_name(f"{output.stem}.runs") if output and output.name else "diagcfm-runs"
-    log, older, number = Path(f"{stem}.csv"), None, 1
-    while os.path.lexists(log):
-        number += 1
-        log, older = Path(f"{stem}-{number}.csv"), log
-    return log, older
 
 
 def show_result(result: "DesignResult", most_designs: int = _DESIGNS_SHOWN) -> None:

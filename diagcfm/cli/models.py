@@ -10,6 +10,7 @@ from diagcfm.cli.options import (
     Confidence,
     Device,
     Encoding,
+    Log,
     ModelFile,
     Names,
     Report,
@@ -21,7 +22,7 @@ from diagcfm.cli.options import (
     open_table,
     reading_options,
 )
-from diagcfm.files import check_outputs
+from diagcfm.cli.runs_log import RunsLog
 
 __all__ = ["evaluate", "info", "predict"]
 
@@ -62,6 +63,7 @@ def evaluate(
     table: TableFile,
     report: Report = None,
     simulator: Simulator = None,
+    log: Log = None,
     confidence: Confidence = 0.9,
     sheet: Sheet = None,
     names: Names = None,
@@ -70,7 +72,8 @@ def evaluate(
     device: Device = None,
 ) -> None:
     """Measure a model on a table, beside trivial baselines."""
-    check_outputs(report, inputs=[model, table])
+    runs_log = RunsLog.of(simulator, log, report)
+    check_table_outputs(runs_log.path, report=report, inputs=[model, table])
 
     from diagcfm.cli.simulators import named_simulator
     from diagcfm.cli.terminal import say, show_table
@@ -78,9 +81,10 @@ def evaluate(
     from diagcfm.report.text import LABELS_CAPTION, SUMMARY_CAPTION
 
     loaded, frame = load(model), open_table(table, sheet, names, encoding)
+    runs_log.announce()
     with named_simulator(simulator) as function:
         evaluation = loaded.evaluate(
-            frame, confidence, seed, simulator=function and function.judge, device=device
+            frame, confidence, seed, simulator=function, log=runs_log.path, device=device
         )
     if report is not None:
         evaluation.report(report)
@@ -91,6 +95,7 @@ def evaluate(
         say(line)
     if report is not None:
         say(f"Wrote {report}.")
+    runs_log.point_to()
 
 
 def info(

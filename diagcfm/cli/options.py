@@ -15,6 +15,7 @@ __all__ = [
     "Confidence",
     "Device",
     "Encoding",
+    "Log",
     "ModelFile",
     "Names",
     "Report",
@@ -48,6 +49,10 @@ Simulator = Annotated[
     typer.Option(metavar="MODULE:FUNCTION", help="A function from a table of designs to a table of labels."),
 ]
 
+Log = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="Keep the runs, and reuse those already there. Default: a new file."),
+]
 Sheet = Annotated[
     str | None, typer.Option(metavar="NAME", help="The workbook's sheet. Default: the largest.")
 ]

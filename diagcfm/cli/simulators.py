@@ -27,13 +27,6 @@ class NamedSimulator:
     def __call__(self, designs: "pd.DataFrame") -> "pd.DataFrame":
         return self._function()(designs)
 
-    def judge(self, designs: "pd.DataFrame") -> "pd.DataFrame":
-        """The call, for where a failure ends the command."""
-        try:
-            return self(designs)
-        except Exception as error:
-            raise InputError(f"The simulator {self.name} raised {type(error).__name__}: {error}") from error
-
     def check(self) -> None:
         """Raise unless the function can be imported here."""
         self._function()

@@ -52,7 +52,7 @@ class ModelMap(ForwardMap):
         if not np.isfinite(points).all():
             raise InputError("x holds NaN or an infinity, which has no nearest design.")
         coordinates = self._predictor.coordinates(points.reshape(-1, len(self.inputs)).astype(float))
-        designs = self._space.decode(coordinates[:, : len(self._space.low)])
+        designs = self._space.decode(self._space.snap(coordinates[:, : len(self._space.low)]))
         return designs.join(pd.DataFrame(self._conditions, index=designs.index))
 
     def _values(self, x: np.ndarray) -> np.ndarray:

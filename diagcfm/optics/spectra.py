@@ -7,6 +7,7 @@ import numpy as np
 from diagcfm.arrays import device_of
 from diagcfm.optics.film import ONLY_R, R_AND_T, SLOPES_OF_R, Film, Response
 from diagcfm.optics.inputs import numbers
+from diagcfm.optics.remembered import film_for
 
 __all__ = ["reflectance", "reflectance_jacobian", "spectrum"]
 
@@ -45,7 +46,7 @@ def spectrum(
     Returns:
         R and T, each (..., W). T is the power that enters the substrate, so the layers absorb 1 - R - T.
     """
-    film = Film(index, wavelength_nm, ambient, substrate, angle_deg, polarization)
+    film = film_for(index, wavelength_nm, ambient, substrate, angle_deg, polarization)
     return _respond(thickness_nm, film, R_AND_T)[:2]
 
 
@@ -61,7 +62,7 @@ def reflectance(
 ) -> Any:
     """R alone, (..., W), for the arguments of `spectrum`."""
     return _respond(
-        thickness_nm, Film(index, wavelength_nm, ambient, substrate, angle_deg, polarization), ONLY_R
+        thickness_nm, film_for(index, wavelength_nm, ambient, substrate, angle_deg, polarization), ONLY_R
     ).reflectance
 
 
@@ -80,6 +81,6 @@ def reflectance_jacobian(
     The derivatives are a transposed view, and carry no gradient of their own.
     """
     response = _respond(
-        thickness_nm, Film(index, wavelength_nm, ambient, substrate, angle_deg, polarization), SLOPES_OF_R
+        thickness_nm, film_for(index, wavelength_nm, ambient, substrate, angle_deg, polarization), SLOPES_OF_R
     )
     return response.reflectance, response.slopes.mT

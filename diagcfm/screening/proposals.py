@@ -35,6 +35,8 @@ _STEERED = 0.05
 _TIE_BREAK = 1e-6
 # A miss of one standard deviation costs as much as this many of the objective.
 _MISS_PRICE = 30.0
+# Refinement cannot mend a relation that snapping could not, so such candidates come last.
+_BREACH_PRICE = 1e4
 
 
 @dataclass(frozen=True)
@@ -116,6 +118,8 @@ class FirstPass:
             inputs = join(designs, xp.broadcast_to(given, (count, len(given)))) if len(given) else designs
             predicted = known.surrogate.scouts[self.precision](inputs)
             miss = _miss(predicted, low, high)
+            if goal.space.balance:
+                miss += _BREACH_PRICE * goal.space.balance.breach(designs)
             costs = [miss + _TIE_BREAK * deviation]
             if goal.objective:
                 costs.append(goal.objective.value(designs, predicted) + _MISS_PRICE * miss**0.5)

@@ -8,7 +8,7 @@ import numpy as np
 
 from diagcfm.screening.goals import Goals
 from diagcfm.screening.knowledge import Knowledge
-from diagcfm.screening.steps import gauss_newton_step, movable, moved
+from diagcfm.screening.steps import gauss_newton_step, open_direction
 
 __all__ = ["Judged", "Refiner"]
 
@@ -52,7 +52,8 @@ class Refiner:
     """Judges and improves designs, each for its own row of goals of one `kind`.
 
     A design is trusted if it and its labels lie in the table's clouds, its error scale is one that held-out
-    rows have shown, and `allowed(designs, specs)` agrees. Its Jacobians are of the labels that matter.
+    rows have shown, it keeps its columns' relations, and `allowed(designs, specs)` agrees. Jacobians are of
+    the labels that matter.
     """
 
     def __init__(
@@ -81,6 +82,8 @@ class Refiner:
             gap = goals.condition_gap.clip(max=self.known.support.condition_cloud.radius)
             trusted &= by_input.distance(inputs) <= np.hypot(by_input.radius, gap)
             trusted &= by_label.distance(labels) <= by_label.radius
+            if goals.space.balance:
+                trusted &= goals.space.balance.breach(designs) == 0
             if self._allowed:
                 trusted &= self._allowed(designs, goals.spec)
         return Judged(designs, labels, own_scale, scale, residual, trusted)
@@ -152,9 +155,8 @@ class Refiner:
             if not len(rows):
                 break
             current, own_goals = judged[rows], goals[rows]
-            step = direction[rows] * movable(current.designs, direction[rows], space)
-            step *= length[rows, None] / (np.linalg.norm(step, axis=1, keepdims=True) + 1e-30)
-            designs = moved(current.designs, step, space)
+            step = length[rows, None] * open_direction(current.designs, direction[rows], space)
+            designs = space.moved(current.designs, step)
             jacobian = self._jacobian(designs, own_goals)
             for _ in range(_RESTORING_ROUNDS):
                 trial = self.judge(designs, own_goals, jacobian, check_trust=False)
@@ -178,7 +180,7 @@ class Refiner:
             parents, others = (np.flatnonzero((goals.spec == spec) & mask) for mask in (sound, ~sound))
             if len(others) > 3 * len(parents):
                 steps = rng.normal(0, _VARIATION, judged.designs[others].shape) * goals.space.continuous
-                varied = moved(judged.designs[np.resize(parents, len(others))], steps, goals.space)
+                varied = goals.space.moved(judged.designs[np.resize(parents, len(others))], steps)
                 trial = self.judge(varied, goals[others])
                 sound[others] = kept = self._sound(trial, goals[others])
                 judged[others[kept]] = trial[kept]

@@ -4,7 +4,7 @@ import numpy as np
 
 from diagcfm.tables import DesignSpace
 
-__all__ = ["gauss_newton_step", "movable", "moved"]
+__all__ = ["gauss_newton_step", "open_direction"]
 
 
 def gauss_newton_step(
@@ -15,16 +15,22 @@ def gauss_newton_step(
     `damping` (rows,) is relative to each label's own slope. The step is at most a standard deviation a
     coordinate, in the root mean square.
     """
-    jacobian = np.multiply(jacobian, space.continuous, dtype=float)
-    step = _least_step(jacobian, residual, damping)
-    free = movable(designs, step, space)
+    step = _least_step(space.tangent(jacobian, space.continuous), residual, damping)
+    free = _movable(designs, step, space)
     blocked = (free != space.continuous).any(axis=1)
     if blocked.any():
         step[blocked] = _least_step(
-            jacobian[blocked] * free[blocked, None], residual[blocked], damping[blocked]
+            space.tangent(jacobian[blocked], free[blocked]), residual[blocked], damping[blocked]
         )
     size = np.sqrt(np.square(step).mean(axis=1, keepdims=True))
-    return moved(designs, step * (1 / (1 + damping[:, None])) / np.maximum(size, 1), space)
+    return space.moved(designs, step * (1 / (1 + damping[:, None])) / np.maximum(size, 1))
+
+
+def open_direction(designs: np.ndarray, direction: np.ndarray, space: DesignSpace) -> np.ndarray:
+    """The part of each `direction` (rows, P) in which its design can move, at unit length or zero."""
+    free = _movable(designs, space.tangent(direction[:, None], space.continuous)[:, 0], space)
+    direction = space.tangent(direction[:, None], free)[:, 0]
+    return direction / (np.linalg.norm(direction, axis=1, keepdims=True) + 1e-30)
 
 
 def _least_step(jacobian: np.ndarray, residual: np.ndarray, damping: np.ndarray) -> np.ndarray:
@@ -38,12 +44,7 @@ def _least_step(jacobian: np.ndarray, residual: np.ndarray, damping: np.ndarray)
     return -np.linalg.solve(gram, transposed @ residual[:, :, None])[:, :, 0]
 
 
-def movable(designs: np.ndarray, step: np.ndarray, space: DesignSpace) -> np.ndarray:
+def _movable(designs: np.ndarray, step: np.ndarray, space: DesignSpace) -> np.ndarray:
     """The continuous coordinates that the step does not push against a bound."""
     low, high = space.low.astype(np.float32), space.high.astype(np.float32)
     return space.continuous & ~((designs <= low) & (step < 0) | (designs >= high) & (step > 0))
-
-
-def moved(designs: np.ndarray, step: np.ndarray, space: DesignSpace) -> np.ndarray:
-    """The designs after a step, within bounds."""
-    return (designs + step).clip(space.low, space.high).astype(np.float32)

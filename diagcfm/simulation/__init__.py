@@ -1,6 +1,6 @@
 """A user's simulator in the loop: running it, and correcting designs by what it finds."""
 
 from diagcfm.simulation.loop import confirm
-from diagcfm.simulation.runner import Runner, Simulator, simulated_labels
+from diagcfm.simulation.runner import Runner, Simulator
 
-__all__ = ["Runner", "Simulator", "confirm", "simulated_labels"]
+__all__ = ["Runner", "Simulator", "confirm"]

@@ -18,7 +18,7 @@ from diagcfm.files import PathLike, check_outputs
 from diagcfm.tables import Schema, check_table_format, read_table, write_table
 from diagcfm.tables.encoders import select_columns
 
-__all__ = ["Runner", "Simulator", "simulated_labels"]
+__all__ = ["Runner", "Simulator"]
 
 # From a table of designs and conditions to a table of labels; a row of NaN is a failed run.
 Simulator = Callable[[pd.DataFrame], pd.DataFrame]
@@ -27,12 +27,12 @@ Simulator = Callable[[pd.DataFrame], pd.DataFrame]
 _WORK_PER_SAVE = 5
 
 
-def simulated_labels(answer: object, names: Sequence[str], rows: int) -> np.ndarray:
-    """The labels (rows, L) in a simulator's answer."""
-    if not isinstance(answer, pd.DataFrame) or len(answer) != rows:
+def _labels(answer: object, names: Sequence[str]) -> np.ndarray:
+    """The labels (L,) in a simulator's answer for one design."""
+    if not isinstance(answer, pd.DataFrame) or len(answer) != 1:
         raise InputError("A simulator must return a DataFrame of labels, with one row for each design.")
     try:
-        return pd.DataFrame(select_columns(answer, names)).to_numpy(float, na_value=np.nan)
+        return pd.DataFrame(select_columns(answer, names)).to_numpy(float, na_value=np.nan)[0]
     except (ValueError, TypeError) as error:
         raise InputError(f"The simulator's answer cannot be used: {error}") from error
 
@@ -74,7 +74,7 @@ class Runner:
         wanted = {key: place for place, key in enumerate(keys) if key not in self._known}
         jobs = {place: rows.iloc[[place]].reset_index(drop=True) for place in wanted.values()}
         for place, answer in self._answers(jobs):
-            labels = None if isinstance(answer, str) else simulated_labels(answer, names, 1)[0]
+            labels = None if isinstance(answer, str) else _labels(answer, names)
             if labels is None or not np.isfinite(labels).all():
                 self.failures.append(answer if isinstance(answer, str) else "it returned NaN")
                 continue

@@ -10,6 +10,7 @@ from diagcfm.arrays import Array, namespace
 from diagcfm.errors import InputError
 from diagcfm.tables.columns import Column, Link
 from diagcfm.tables.names import find_name, listing, suggestion
+from diagcfm.tables.relations import Relation
 from diagcfm.tables.requirement import Requirement
 from diagcfm.tables.scales import Scale
 from diagcfm.tables.space import DesignSpace
@@ -79,19 +80,21 @@ class Encoder:
 class DesignEncoder(Encoder):
     """The design variables, which also know their legal values."""
 
-    def __init__(self, columns: Sequence[Column], links: Sequence[Link] = ()) -> None:
+    def __init__(
+        self, columns: Sequence[Column], links: Sequence[Link] = (), relations: Sequence[Relation] = ()
+    ) -> None:
         super().__init__(columns)
-        self.links = tuple(links)
+        self.links, self.relations = tuple(links), tuple(relations)
 
     def space(self, requirements: Mapping[str, Requirement] | None = None) -> DesignSpace:
         """The legal designs that meet the requirements on design variables."""
         if not requirements:
             return self._whole_space
-        return DesignSpace(self.columns, self.slices, self.links, requirements)
+        return DesignSpace(self.columns, self.slices, self.links, self.relations, requirements)
 
     @cached_property
     def _whole_space(self) -> DesignSpace:
-        return DesignSpace(self.columns, self.slices, self.links, {})
+        return DesignSpace(self.columns, self.slices, self.links, self.relations, {})
 
 
 class LabelEncoder(Encoder):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,11 +17,14 @@ from diagcfm.tables.limits import MAX_COMBINATIONS
 from diagcfm.tables.links import find_linked, link_columns, merge_groups
 from diagcfm.tables.names import listing, match_name, match_names
 from diagcfm.tables.reading import read_table
+from diagcfm.tables.relations import Relation, find_relations
 from diagcfm.tables.roles import find_outputs, is_identifier
-from diagcfm.tables.scales import Scale, wild_values
+from diagcfm.tables.scales import Scale, plain_scale, wild_values
 from diagcfm.tables.schema import Schema
 
 __all__ = ["infer_schema"]
+
+_RELATIONS_NAMED = 3
 
 
 def infer_schema(
@@ -37,7 +41,8 @@ def infer_schema(
 
     Without `designs`, every column that has no other role is a design variable, except identifiers and
     columns that look like outputs; the schema's notes name those. `bounds` replaces observed ranges, and
-    `kinds` inferred kinds. `linked` replaces the inferred groups of linked columns, so `[]` links nothing.
+    `kinds` inferred kinds. `linked` replaces the inferred groups of linked columns, so `[]` links nothing; it
+    also keeps no sum of columns constant.
     """
     frame = read_table(frame)
     names = list(frame.columns)
@@ -75,11 +80,16 @@ def infer_schema(
     if not any(column.width for column in columns.values()):
         raise InputError(f"No design variable varies: every complete row has the same {listing(variables)}.")
     links, link_notes = _link(rows, columns, groups, settled=overridden)
+    relations, relation_notes = ([], []) if groups == [] else _relate(rows, columns, links)
     condition_columns = [_infer_condition(rows[name], chosen.get(name)) for name in roles["conditions"]]
     label_columns = [infer_label(rows[name]) for name in roles["labels"]]
-    notes += link_notes + _wild_notes(rows, [*columns.values(), *condition_columns, *label_columns])
+    notes += (
+        link_notes
+        + relation_notes
+        + _wild_notes(rows, [*columns.values(), *condition_columns, *label_columns])
+    )
     return Schema(
-        DesignEncoder(list(columns.values()), links),
+        DesignEncoder(list(columns.values()), links, relations),
         Encoder(condition_columns),
         LabelEncoder(label_columns),
         {name: ignored[name] for name in names if name in ignored},
@@ -194,6 +204,26 @@ def _link(
             f"combinations.{undo}"
         )
     return links, notes
+
+
+def _relate(
+    rows: pd.DataFrame, columns: dict[str, Column], links: Sequence[Link]
+) -> tuple[list[Relation], list[str]]:
+    """The relations that no link keeps already, and their note. Their `columns` get linear scales."""
+    relations = [
+        relation
+        for relation in find_relations(rows, list(columns.values()))
+        if not any(set(relation.names) <= set(link.names) for link in links)
+    ]
+    for name in {name for relation in relations for name in relation.names}:
+        columns[name] = replace(columns[name], scale=plain_scale(rows[name].to_numpy()))
+    if not relations:
+        return [], []
+    more = f"; and {len(relations) - _RELATIONS_NAMED:,} more such sums" * (len(relations) > _RELATIONS_NAMED)
+    sums = "; ".join(map(str, relations[:_RELATIONS_NAMED])) + more
+    return relations, [
+        f"Designs will keep {sums}, as the rows do. To free them, pass linked=[] (--no-links)."
+    ]
 
 
 def _role_notes(ignored: Mapping[str, str], doubtful: Sequence[str]) -> list[str]:

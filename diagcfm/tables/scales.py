@@ -7,7 +7,7 @@ import numpy as np
 
 from diagcfm.arrays import Array, namespace
 
-__all__ = ["Scale", "fit_scale", "wild_values"]
+__all__ = ["Scale", "fit_scale", "plain_scale", "wild_values"]
 
 # Standard deviations beyond which a tamed scale grows only logarithmically. Normal data stay inside.
 TAIL = 10.0
@@ -89,12 +89,16 @@ def fit_scale(ordered: np.ndarray, *, label: bool) -> Scale:
     if len(ordered) > _SAMPLE:
         sample = ordered[np.linspace(0, len(ordered) - 1, _SAMPLE).round().astype(int)]
     kind, pivot, knee = _choose_warp(sample, label)
-    bulk = _bulk(Scale(0.0, 1.0, kind, pivot, knee).encode(sample))
-    span = bulk[-1] - bulk[0]
-    # Dividing by the span first keeps squares of huge or tiny values in range.
-    centre, spread = float(bulk.mean()), float((bulk / span).std() * span)
+    plain = plain_scale(_bulk(Scale(0.0, 1.0, kind, pivot, knee).encode(sample)))
+    centre, spread = plain.centre, plain.spread
     reach = np.abs(Scale(centre, spread, kind, pivot, knee).encode(ordered[[0, -1]])).max()
     return Scale(centre, spread, kind, pivot, knee, tamed=bool(reach > TAIL + 2))
+
+
+def plain_scale(values: np.ndarray) -> Scale:
+    """The linear scale that standardises values which are not all equal."""
+    span = np.ptp(values)  # Dividing by it first keeps squares of huge or tiny values in range.
+    return Scale(float(values.mean()), float((values / span).std() * span))
 
 
 def wild_values(values: np.ndarray) -> np.ndarray:

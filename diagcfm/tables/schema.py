@@ -12,6 +12,7 @@ from diagcfm.errors import InputError
 from diagcfm.tables.columns import Column, Link
 from diagcfm.tables.encoders import DesignEncoder, Encoder, LabelEncoder, select_columns
 from diagcfm.tables.names import listing
+from diagcfm.tables.relations import Relation
 from diagcfm.tables.scales import Scale
 
 __all__ = ["Schema"]
@@ -108,8 +109,8 @@ class Schema:
         """The schema as JSON text."""
         encoders = {"designs": self.designs, "conditions": self.conditions, "labels": self.labels}
         parts = {role: list(map(asdict, encoder.columns.values())) for role, encoder in encoders.items()}
-        links = list(map(asdict, self.designs.links))
-        return json.dumps({**parts, "links": links, "ignored": dict(self.ignored), "notes": list(self.notes)})
+        parts |= {kind: list(map(asdict, getattr(self.designs, kind))) for kind in ("links", "relations")}
+        return json.dumps({**parts, "ignored": dict(self.ignored), "notes": list(self.notes)})
 
     @classmethod
     def from_json(cls, text: str) -> "Schema":
@@ -122,16 +123,24 @@ class Schema:
             links = [
                 Link(tuple(link["names"]), tuple(map(tuple, link["combinations"]))) for link in parts["links"]
             ]
+            relations = [
+                Relation(tuple(each["names"]), tuple(each["weights"]), each["total"], each["slack"])
+                for each in parts.get("relations", ())
+            ]
             ignored = {str(name): str(reason) for name, reason in parts["ignored"].items()}
             notes = list(map(str, parts["notes"]))
             schema = cls(
-                DesignEncoder(designs, links), Encoder(conditions), LabelEncoder(labels), ignored, notes
+                DesignEncoder(designs, links, relations),
+                Encoder(conditions),
+                LabelEncoder(labels),
+                ignored,
+                notes,
             )
             if len(schema.columns) != len(designs + conditions + labels):
                 raise ValueError("a name is repeated")
             if not designs or not labels or any(label.kind != "continuous" for label in labels):
                 raise ValueError("design variables or labels are missing")
-            schema.designs.space()  # raises for a link to columns or values that do not exist
+            schema.designs.space()  # raises for a link or a relation to columns or values that do not exist
         except (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError) as error:
             raise InputError(f"The description of the model's columns is damaged: {error}.") from error
         return schema

@@ -9,9 +9,11 @@ import numpy as np
 import pandas as pd
 
 from diagcfm.arrays import Array, namespace
+from diagcfm.tables.balance import Balance
 from diagcfm.tables.cells import value_text
 from diagcfm.tables.columns import Column, Link
 from diagcfm.tables.names import listing
+from diagcfm.tables.relations import Relation
 from diagcfm.tables.requirement import Requirement
 from diagcfm.tables.scales import Scale
 
@@ -51,7 +53,7 @@ class _Choice:
 
 
 class DesignSpace:
-    """Bounds, levels, categories and linked combinations, narrowed by one spec.
+    """Bounds, levels, categories, linked combinations and relations, narrowed by one spec.
 
     Each array has one entry a coordinate. `low` and `high` are equal where a variable is pinned.
     `continuous` marks the coordinates that may take any value between them (pinned ones are not marked), and
@@ -64,6 +66,7 @@ class DesignSpace:
         columns: Mapping[str, Column],
         slices: Mapping[str, slice],
         links: Sequence[Link],
+        relations: Sequence[Relation],
         requirements: Mapping[str, Requirement],
     ) -> None:
         self._columns = columns
@@ -84,6 +87,7 @@ class DesignSpace:
                 self._add_interval(column, column.scale)
             elif name not in linked:
                 self._add_choice([column], np.arange(len(column.values))[:, None])
+        self.balance = Balance(relations, columns, slices, self.continuous) if relations else None
         self.empty = bool(self._problems)
         self.problem = " ".join(self._problems)
         self._integers = [span for span in self._intervals.values() if span.integer and span.low < span.high]
@@ -94,7 +98,10 @@ class DesignSpace:
         return self._slices[name].start if column.numeric and column.width else None
 
     def snap(self, encoded: Array) -> Array:
-        """The nearest allowed design to each of (..., width), as a new NumPy array or torch tensor."""
+        """The nearest allowed design to each of (..., width), as a new NumPy array or torch tensor.
+
+        If its continuous variables cannot make up a relation, it still has a `balance.breach`.
+        """
         xp = namespace(encoded)
         alike = partial(xp.asarray, dtype=encoded.dtype, device=encoded.device)
         snapped = encoded.clip(alike(self.low), alike(self.high))
@@ -104,10 +111,19 @@ class DesignSpace:
         for choice in self._choices:
             if len(choice.codes) > 1:
                 snapped[..., choice.coordinates] = alike(choice.codes)[choice.nearest(encoded)]
-        return snapped
+        return self._balanced(snapped)
+
+    def moved(self, designs: np.ndarray, step: np.ndarray) -> np.ndarray:
+        """Allowed designs (rows, width) after a step in their continuous coordinates, in float32."""
+        return self._balanced((designs + step).clip(self.low, self.high)).astype(np.float32)
+
+    def tangent(self, vectors: np.ndarray, free: np.ndarray) -> np.ndarray:
+        """The parts of `vectors` (rows, M, width), in float64, that move only `free` and keep each sum."""
+        vectors = np.multiply(vectors, free[..., None, :], dtype=float)
+        return self.balance.tangent(vectors, free) if self.balance else vectors
 
     def decode(self, encoded: np.ndarray) -> pd.DataFrame:
-        """The nearest allowed design to each of (rows, width). Limits hold exactly in the user's units."""
+        """Designs (rows, width) in the user's units, where limits hold exactly. It mends no relation."""
         encoded = np.asarray(encoded, dtype=np.float64)
         values = {}
         for name, span in self._intervals.items():
@@ -126,6 +142,13 @@ class DesignSpace:
                 column.name: column.take(chosen[:, index]) for index, column in enumerate(choice.columns)
             }
         return pd.DataFrame({name: values[name] for name in self._columns})
+
+    def _balanced(self, designs: Array) -> Array:
+        if self.balance is None:
+            return designs
+        rows = designs.reshape(-1, designs.shape[-1])
+        self.balance.restore(rows, self.low, self.high)
+        return rows.reshape(designs.shape)
 
     def _add_interval(self, column: Column, scale: Scale) -> None:
         asked = self._requirements.get(column.name, _FREE)

@@ -4,6 +4,7 @@ import socket
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import diagcfm
@@ -98,7 +99,11 @@ def test_evaluate_lets_the_simulator_judge(run, brackets):
         "judged by the simulator"
         in run("evaluate model.safetensors few.csv --simulator bracket_solver:run").out
     )
-    assert sum(sys.modules["bracket_solver"].calls) == 4 * 5  # the model and three baselines
+    runs = sum(sys.modules["bracket_solver"].calls)
+    assert 10 < runs <= 4 * 5  # the model and three baselines, which may agree
+    assert len(pd.read_csv("diagcfm-runs.csv")) == runs
+    run("evaluate model.safetensors few.csv --simulator bracket_solver:run --log diagcfm-runs.csv")
+    assert sum(sys.modules["bracket_solver"].calls) == runs
 
 
 def test_a_cluster_gives_the_designs_of_one_process(run):

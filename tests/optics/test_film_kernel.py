@@ -296,3 +296,19 @@ print(lane_count(float), *optics.reflectance_jacobian([90, 60], [1.4, 2 + 1j], r
     )
     known = optics.reflectance_jacobian([90, 60], [1.4, 2 + 1j], range(400, 411))[1].ravel()
     assert_allclose(np.array(output.split(), float), [4, *known], atol=1e-15, rtol=0)
+
+
+def test_a_remembered_film_follows_changes_to_the_callers_arrays():
+    thickness, wavelength = np.array([90.0, 60.0]), np.array([500.0, 600.0])
+    arrays = {
+        "index": np.array([1.4, 2.2 + 0.1j]),
+        "wavelength_nm": wavelength,
+        "substrate": np.array([1.5, 1.6]),
+    }
+    for array in arrays.values():
+        before = optics.reflectance(thickness, **arrays)
+        array *= 1.1
+        # Lists are never remembered.
+        expected = optics.reflectance(thickness, **{name: each.tolist() for name, each in arrays.items()})
+        np.testing.assert_array_equal(optics.reflectance(thickness, **arrays), expected)
+        assert (expected != before).all()

@@ -117,9 +117,9 @@ def test_a_failed_run_costs_only_itself_and_is_tried_again(tmp_path, monkeypatch
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
-        ("dtlz3", "no experiment 'dtlz3'"),
-        ("dtlz2 --budget huge", "no budget 'huge'"),
-        ("dtlz2 --methods gan", "no method 'gan'"),
+        ("dtlz3", "not 'dtlz3'"),
+        ("dtlz2 --budget huge", "not 'huge'"),
+        ("dtlz2 --methods gan", "not 'gan'"),
         ("dtlz2 --seeds a", "--seeds takes whole numbers"),
         ("dtlz2 --seeds -1", "A seed must be"),
         ("dtlz2 --on airfoil", "--on moves one of the studies"),

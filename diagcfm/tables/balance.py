@@ -1,0 +1,85 @@
+"""Keeping designs on their columns' relations, by moving continuous coordinates within their bounds."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+import numpy as np
+
+from diagcfm.arrays import Array, namespace
+from diagcfm.tables.columns import Column
+from diagcfm.tables.relations import Relation
+
+__all__ = ["Balance"]
+
+# In standard deviations: what float32 coordinates can reach, and what is still no breach.
+_REACHED, _TOLERATED = 2e-6, 1e-4
+# One relation takes a round for each bound that it meets. Several take more, but seldom this many.
+_MOST_ROUNDS = 60
+
+
+class Balance:
+    """The relations as `weights @ coordinates = totals`. Their columns must have plain linear scales."""
+
+    def __init__(
+        self,
+        relations: Sequence[Relation],
+        columns: Mapping[str, Column],
+        slices: Mapping[str, slice],
+        continuous: np.ndarray,
+    ) -> None:
+        weights = np.zeros((len(relations), len(continuous)))
+        totals, slack = np.array([(each.total, each.slack) for each in relations], float).T
+        for row, relation in enumerate(relations):
+            for name, weight in zip(relation.names, relation.weights, strict=True):
+                scale = columns[name].scale
+                if scale is None or scale.kind != "linear" or scale.tamed or not columns[name].width:
+                    raise ValueError(f"{name!r} cannot be in a relation")
+                weights[row, slices[name]] = weight * scale.spread
+                totals[row] -= weight * scale.centre
+        sizes = np.abs(weights).max(axis=1)
+        if not (np.isfinite([*sizes, *totals, *slack]).all() and sizes.all()):
+            raise ValueError("a relation has no finite weights")
+        self._weights, self._totals = weights / sizes[:, None], totals / sizes
+        self._slack = slack / sizes + _TOLERATED
+        # Orthonormal directions that change the sums, and how far along each a design's gaps would take it.
+        by_gap, lengths, directions = np.linalg.svd(self._weights * continuous, full_matrices=False)
+        kept = lengths > 1e-6
+        self._normals, self._distances = directions[kept] * continuous, by_gap[:, kept] / lengths[kept]
+
+    def breach(self, designs: Array) -> Array:
+        """For each of (rows, width), the sum of its gaps beyond the table's own: 0 for a legal design."""
+        alike = partial(namespace(designs).asarray, dtype=designs.dtype, device=designs.device)
+        gaps = abs(alike(self._totals) - designs @ alike(self._weights.T))
+        return (gaps - alike(self._slack)).clip(0, None).sum(-1)
+
+    def restore(self, designs: Array, low: np.ndarray, high: np.ndarray) -> None:
+        """Move each of (rows, width), in place, to a nearby point on the relations if there is one."""
+        xp = namespace(designs)
+        alike = partial(xp.asarray, dtype=designs.dtype, device=designs.device)
+        origin, towards = alike(self._totals @ self._distances), alike(self._weights.T @ self._distances)
+        normals, low, high = alike(self._normals), alike(low), alike(high)
+        rows, points = xp.arange(len(designs), device=designs.device), designs
+        for _ in range(_MOST_ROUNDS):
+            distance = origin - points @ towards
+            step = distance @ normals
+            step *= xp.where(step < 0, points > low, points < high)
+            effect = step @ normals.T
+            gain = (effect * distance).sum(-1)
+            going = gain > _REACHED**2
+            if not going.any():
+                break
+            # Coordinates at a bound cannot help, so the others go further.
+            length = gain[going] / (effect[going] ** 2).sum(-1)
+            rows, points = rows[going], (points[going] + length[:, None] * step[going]).clip(low, high)
+            designs[rows] = points
+
+    def tangent(self, vectors: np.ndarray, free: np.ndarray) -> np.ndarray:
+        """`vectors` (rows, M, width) less their parts that would change a sum.
+
+        They are zero outside the `free` coordinates, (width,) or (rows, width), and stay so.
+        """
+        normals = self._normals * free[..., None, :]
+        gram = normals @ normals.mT + 1e-10 * np.eye(len(self._normals))
+        if free.ndim == 1:
+            return vectors - vectors @ normals.T @ np.linalg.solve(gram, normals)
+        return vectors - np.linalg.solve(gram, normals @ vectors.mT).mT @ normals

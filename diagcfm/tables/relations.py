@@ -1,0 +1,128 @@
+"""Finding design variables with a constant weighted sum, such as the shares of a mixture."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from diagcfm.tables.columns import Column
+
+__all__ = ["Relation", "find_relations"]
+
+_ROWS = 5000
+# A sum is constant if it varies by no more than this many times what rounding its terms would cause.
+_BEYOND_ROUNDING = 1.3
+# Coarser rounding than this share of a column's deviation cannot be told from a choice.
+_COARSEST = 0.02
+_STRAYS = 0.01
+_MOST_DIGITS = 8
+_TERMS_NAMED = 12
+
+
+@dataclass(frozen=True)
+class Relation:
+    """The columns `names`, times their `weights`, add up to `total`: in the table, to within `slack`."""
+
+    names: tuple[str, ...]
+    weights: tuple[float, ...]
+    total: float
+    slack: float
+
+    def __str__(self) -> str:
+        terms = [
+            f"{'-' if weight < 0 else '+'} {f'{abs(weight):.6g} x ' * (abs(weight) != 1)}{name!r}"
+            for name, weight in zip(self.names, self.weights, strict=True)
+        ]
+        rest = " + ..." * (len(terms) > _TERMS_NAMED)
+        return f"{' '.join(terms[:_TERMS_NAMED]).removeprefix('+ ')}{rest} = {self.total:.6g}"
+
+
+def find_relations(rows: pd.DataFrame, columns: Sequence[Column]) -> list[Relation]:
+    """Independent relations among numeric columns, that hold in the rows as closely as rounding allows.
+
+    A sum that merely varies little is no relation: the small gap between two large diameters may matter most.
+    """
+    columns = sorted((each for each in columns if each.numeric and each.width), key=lambda each: each.name)
+    names = np.array([column.name for column in columns], object)
+    table = rows[list(names)]
+    sample = (table.sample(_ROWS, random_state=0) if len(table) > _ROWS else table).drop_duplicates()
+    if len(columns) < 2 or len(sample) < 2 * len(columns) + 10:
+        return []
+    values = sample.to_numpy(float)
+    noise = np.array([_rounding(column, cells) for column, cells in zip(columns, values.T, strict=True)])
+
+    def relations(values: np.ndarray, faulty: int) -> Iterator[Relation]:
+        for used, weights in _constant_sums((values - values.mean(axis=0)) / noise):
+            # Relative to the first term, in the user's units.
+            allowed = _BEYOND_ROUNDING * np.linalg.norm(weights / weights[0]) * noise[used[0]]
+            weights = weights / weights[0] * (noise[used[0]] / noise[used])
+            weights, total = _tidied(values[:, used], weights, allowed)
+            gaps = np.abs(table.iloc[:, used].to_numpy(float) @ weights - total)
+            holds = gaps <= 5 * allowed  # Rounding errors are bounded.
+            if len(used) > 1 and np.count_nonzero(~holds) <= faulty:
+                yield Relation(tuple(names[used]), tuple(weights.tolist()), total, float(gaps[holds].max()))
+
+    everywhere = list(relations(values, 0))
+    nearly_everywhere = list(relations(_without_strays(values, noise), int(_STRAYS * len(table))))
+    return max(everywhere, nearly_everywhere, key=len)
+
+
+def _without_strays(values: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """The rows less those of most leverage, which is where a mistyped share would be."""
+    leverage = np.square(np.linalg.qr((values - values.mean(axis=0)) / noise)[0]).sum(axis=1)
+    return values[leverage <= np.quantile(leverage, 1 - 2 * _STRAYS)]
+
+
+def _rounding(column: Column, cells: np.ndarray) -> float:
+    """The deviation of the error with which the values were written. Levels and whole numbers have none."""
+    size = np.abs(cells).max() or 1.0
+    finest = size * float(np.finfo(np.float32).eps)
+    if column.kind != "continuous" or size < 1e-290:
+        return finest
+    # Tables are written to so many decimals, or to so many digits.
+    own = 10.0 ** np.floor(np.log10(np.maximum(np.abs(cells), finest)))
+    steps = np.zeros(len(cells))
+    for leading in (own.max(), own):
+        for digits in range(_MOST_DIGITS):
+            units = cells / (step := leading / 10**digits)
+            if (np.abs(units - np.rint(units)) < 1e-6).all():
+                steps = np.maximum(steps, step)
+                break
+    deviation = math.sqrt(np.square(steps / size).mean() / 12) * size
+    return max(min(deviation, _COARSEST * (cells / size).std() * size), finest)
+
+
+def _constant_sums(scaled: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The columns and weights of each sum that stays near zero, in centred columns of unit rounding error."""
+    _, sizes, directions = np.linalg.svd(np.linalg.qr(scaled, "r") / math.sqrt(len(scaled)))
+    null = directions[sizes <= _BEYOND_ROUNDING]
+    if not len(null):
+        return
+    from scipy.linalg import qr
+
+    # Solving for one column each separates sums that have no columns in common.
+    pivots = qr(null, mode="r", pivoting=True)[1][: len(null)]
+    for weights in np.linalg.solve(null[:, pivots], null):
+        used = np.flatnonzero(np.abs(weights) * scaled.std(axis=0) > np.linalg.norm(weights))
+        if len(used):
+            yield used, weights[used]
+
+
+def _tidied(values: np.ndarray, weights: np.ndarray, allowed: float) -> tuple[np.ndarray, float]:
+    """The weights and their total, in the fewest digits that leave an rms error of at most `allowed`."""
+
+    def simplest(exact: np.ndarray, fits: Callable[[np.ndarray], bool]) -> np.ndarray:
+        short = (
+            np.array([float(f"{each:.{digits}g}") for each in exact]) for digits in range(1, _MOST_DIGITS)
+        )
+        return next(filter(fits, short), exact)
+
+    weights = simplest(weights, lambda trial: bool((values @ trial / allowed).std() <= 1))
+    sums = values @ weights / allowed
+
+    def fits(total: np.ndarray) -> bool:
+        return bool(np.square(sums - total / allowed).mean() <= 1)
+
+    return weights, 0.0 if fits(np.zeros(1)) else simplest(np.array([sums.mean() * allowed]), fits).item()

@@ -1,0 +1,86 @@
+"""Columns with a constant weighted sum: finding them, and keeping designs on them."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from diagcfm import InputError
+from diagcfm.tables import Requirement, Schema, infer_schema
+
+TWO_MIXTURES = ["'a' + 'b' + 'c' = 100", "'d' + 'e' + 'f' + 'g' = 1"]
+
+
+def mixtures(rows=400, seed=0):
+    rng = np.random.default_rng(seed)
+    shares = [100 * rng.dirichlet([1, 0.3, 3], rows), rng.dirichlet([2] * 4, rows), rng.random((rows, 2))]
+    return pd.DataFrame(np.hstack(shares), columns=list("abcdefghy"))
+
+
+def found(table, **options):
+    return sorted(map(str, infer_schema(table, "y", **options).designs.relations))
+
+
+@pytest.mark.parametrize("rows", [40, 400, 8000])
+@pytest.mark.parametrize(
+    "saved",
+    [
+        lambda table: table,
+        lambda table: table.round(3),
+        lambda table: table.map(lambda value: float(f"{value:.4g}")),
+        lambda table: table.astype(np.float32),
+        lambda table: table[table.columns[::-1]],
+    ],
+)
+def test_mixtures_are_found_however_they_were_rounded(rows, saved):
+    assert found(saved(mixtures(rows))) == TWO_MIXTURES
+
+
+def test_a_mistyped_row_hides_nothing():
+    table = mixtures().round(4)
+    table.loc[7, ["a", "d"]] += [3, 0.1]
+    assert found(table) == TWO_MIXTURES
+
+
+def test_a_rare_ingredient_is_part_of_the_sum():
+    table = mixtures()[["a", "b", "c", "y"]].assign(rare=0.0)
+    table.loc[:2, "rare"] = [1.5, 2.5, 4.25]
+    table["c"] -= table["rare"]
+    assert found(table) == ["'a' + 'b' + 'c' + 'rare' = 100"]
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1, 1e200])
+def test_a_copy_in_other_units_is_found_but_a_small_gap_is_not(unit):
+    rng = np.random.default_rng(0)
+    inner, y = rng.uniform(10, 1000, (2, 500)).round(2)
+    table = pd.DataFrame({"inner": inner, "outer": (inner + rng.uniform(1, 2, 500)).round(2), "y": y})
+    assert found(table * unit) == []
+    assert found(table.assign(outer=inner * 2.5) * unit) == ["'inner' - 0.4 x 'outer' = 0"]
+
+
+def test_the_note_names_the_sum_and_the_way_out():
+    (note,) = (note for note in infer_schema(mixtures(), "y").notes if "--no-links" in note)
+    assert all(relation in note for relation in TWO_MIXTURES)
+    assert found(mixtures(), linked=[]) == []
+
+
+@pytest.mark.parametrize("kind", [np.asarray, torch.tensor])
+@pytest.mark.parametrize("seed", range(4))
+def test_snapped_designs_keep_sums_bounds_and_pins(seed, kind):
+    schema = Schema.from_json(infer_schema(mixtures(seed=seed), "y").to_json())
+    space = schema.designs.space({"d": Requirement(0.25, 0.25), "a": Requirement(high=20)})
+    wild = 3 * np.random.default_rng(seed).standard_normal((500, schema.designs.width), np.float32)
+    snapped = space.snap(kind(wild))
+    assert not space.balance.breach(snapped).any()
+    designs = space.decode(np.asarray(snapped))
+    np.testing.assert_allclose(designs[list("abc")].sum(axis=1), 100, rtol=2e-6)
+    np.testing.assert_allclose(designs[list("defg")].sum(axis=1), 1, rtol=2e-6)
+    assert (designs["d"] == 0.25).all()
+    assert (designs["a"] <= 20).all()
+    np.testing.assert_allclose(space.snap(snapped), snapped, atol=1e-5)
+
+
+def test_a_saved_relation_on_a_missing_column_is_refused():
+    text = infer_schema(mixtures(), "y").to_json().replace('["a", "b", "c"]', '["a", "b", "z"]')
+    with pytest.raises(InputError, match="damaged"):
+        Schema.from_json(text)
