@@ -34,9 +34,8 @@ def film_for(index: Any, wavelength_nm: Any, *options: Any) -> Film:
 @functools.lru_cache(FILMS_KEPT)
 def _film_of(*key: Any) -> Film:
     """It is made from copies, as the caller may change the arrays."""
-    return Film(
-        *(
-            np.frombuffer(each[2], each[0]).reshape(each[1]).copy() if type(each) is tuple else each
-            for each in key
-        )
-    )
+    arguments: list[Any] = [
+        np.frombuffer(each[2], each[0]).reshape(each[1]).copy() if type(each) is tuple else each
+        for each in key
+    ]
+    return Film(*arguments)

@@ -96,7 +96,7 @@ def _rounding(column: Column, cells: np.ndarray) -> float:
 
 def _constant_sums(scaled: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """The columns and weights of each sum that stays near zero, in centred columns of unit rounding error."""
-    _, sizes, directions = np.linalg.svd(np.linalg.qr(scaled, "r") / math.sqrt(len(scaled)))
+    _, sizes, directions = np.linalg.svd(np.asarray(np.linalg.qr(scaled / math.sqrt(len(scaled)), "r")))
     null = directions[sizes <= _BEYOND_ROUNDING]
     if not len(null):
         return
