@@ -6,16 +6,24 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from diagcfm.errors import InputError
+from diagcfm.errors import InputError, shown
 
-__all__ = ["PathLike", "atomic_write", "check_input", "check_outputs", "make_folder"]
+__all__ = ["PathLike", "atomic_write", "check_input", "check_outputs", "checked_path", "make_folder"]
 
 PathLike = str | os.PathLike[str]
 
 
+def checked_path(path: object) -> Path:
+    """A user's `path`, with `~` expanded."""
+    name = os.fspath(path) if isinstance(path, os.PathLike) else path
+    if not isinstance(name, str) or "\0" in name:
+        raise InputError(f"A file must be given by its path, not by {shown(path)}.")
+    return Path(os.path.expanduser(name))
+
+
 def check_input(path: PathLike) -> Path:
     """Return `path` if it is a file that can be read."""
-    source = Path(os.path.expanduser(path))
+    source = checked_path(path)
     if os.path.isdir(source):
         raise InputError(f"{source} is a folder, not a file.")
     if not os.path.exists(source):
@@ -67,12 +75,10 @@ def atomic_write(path: PathLike) -> Iterator[Path]:
 
 
 def _resolve(path: PathLike) -> Path:
-    return Path(os.path.realpath(os.path.expanduser(path)))
+    return Path(os.path.realpath(checked_path(path)))
 
 
 def _writable(path: PathLike) -> Path:
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f"An output must be a path, not {type(path).__name__}.")
     target = _resolve(path)
     try:
         exists = bool(target.stat())  # Since Python 3.14, `exists` hides why a name cannot be used.

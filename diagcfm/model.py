@@ -100,7 +100,7 @@ class Model(Knowledge):
         candidates = checked_count("candidates", candidates, 1, MAX_CANDIDATES)
 
         precision = "fast" if self.summary.fast_first_pass else "float32"
-        starts = max(n, runs // 2) if simulator else n  # The loop needs others to fall back on.
+        starts = n if simulator is None else max(n, runs // 2)  # The loop needs others to fall back on.
         settings = Settings(starts, candidates, confidence, seed, precision, device, feasible)
         workers = None if executor is None else Workers(executor, self._parcel)
         with self._runner(simulator, executor, log) as runner:
@@ -196,7 +196,7 @@ class Model(Knowledge):
         """
         frame, seed = read_table(table), checked_seed(seed)
         with self._runner(simulator, None, log) as runner:
-            return evaluate(self, frame, confidence, seed, runner, device)
+            return evaluate(self, frame, self.surrogate.calibration.check(confidence), seed, runner, device)
 
     def forward_map(self, pinned: Mapping[str, Any] | None = None) -> "ModelMap":
         """The labels as a fast, differentiable function of the design variables, for any optimizer.

@@ -41,7 +41,7 @@ class Settings(NamedTuple):
 
 def checked_settings(n: int, seed: int | None, effort: float, device: object) -> Settings:
     """The options that every search takes."""
-    if device in (None, "auto") and importlib.util.find_spec("numba_cuda") is None:
+    if str(device) in ("None", "auto") and importlib.util.find_spec("numba_cuda") is None:
         device = "cpu"
     stacks, random = checked_count("n", n, 1, MOST_STACKS), np.random.default_rng(checked_seed(seed))
     return Settings(stacks, checked_effort(effort, MOST_EFFORT), random, resolve_device(device))

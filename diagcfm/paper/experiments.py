@@ -8,7 +8,7 @@ from typing import NamedTuple
 from diagcfm.arguments import check_choice, checked_count, checked_effort
 from diagcfm.engine.devices import resolve_device
 from diagcfm.errors import InputError
-from diagcfm.files import PathLike, check_outputs, make_folder
+from diagcfm.files import PathLike, check_outputs, checked_path, make_folder
 from diagcfm.paper.datasets import OWN_TABLES, Sources
 from diagcfm.paper.methods import METHODS
 from diagcfm.paper.orderings import ORDERINGS
@@ -82,7 +82,7 @@ def reproduce(
     checked_count("The number of seeds", len(seeds), 1, _MOST_SEEDS)
     seeds = list(dict.fromkeys(checked_count("A seed", seed, 0, _LARGEST_SEED) for seed in seeds))
 
-    workspace = Workspace(Path(folder).expanduser() / budget, budget, resolve_device(device), sources, effort)
+    workspace = Workspace(checked_path(folder) / budget, budget, resolve_device(device), sources, effort)
     tasks, failures = list(plan(name, workspace, seeds, methods, on)), {}
     if name != "report":
         if not tasks:

@@ -14,7 +14,7 @@ import pandas as pd
 
 from diagcfm.errors import InputError
 from diagcfm.executors import Tasks
-from diagcfm.files import PathLike, check_outputs
+from diagcfm.files import PathLike, check_outputs, checked_path
 from diagcfm.tables import Schema, check_table_format, read_table, write_table
 from diagcfm.tables.encoders import select_columns
 
@@ -46,7 +46,7 @@ class Runner:
 
     def __init__(self, simulator: Simulator, schema: Schema, executor: Any, log: PathLike | None) -> None:
         self._simulator, self._schema, self._executor = simulator, schema, executor
-        self._log = None if log is None else Path(log).expanduser()
+        self._log = None if log is None else checked_path(log)
         self._temporary = log is None
         self._earlier, self._known = pd.DataFrame(), {}
         if self._log is not None:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from diagcfm.arguments import Names
+from diagcfm.arguments import Names, check_choice
 from diagcfm.errors import InputError, shown
 from diagcfm.tables.columns import KINDS, Column, Link
 from diagcfm.tables.encoders import DesignEncoder, Encoder, LabelEncoder
@@ -128,8 +128,7 @@ def _bounds(name: str, pair: Any) -> Bounds:
 
 
 def _kind(name: str, kind: object) -> str:
-    if kind not in KINDS:
-        raise InputError(f"Column {name!r} cannot have the kind {kind!r}. The kinds are {listing(KINDS)}.")
+    check_choice(f"The kind of {name!r}", kind, KINDS)
     return str(kind)
 
 

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
-from diagcfm.errors import InputError
+from diagcfm.errors import InputError, shown
 from diagcfm.files import PathLike, check_input
 from diagcfm.tables.delimited import DelimitedFile
 from diagcfm.tables.layout import HEAD_ROWS, find_layout
@@ -82,6 +82,8 @@ def read_parts(
 
 
 def _named(frame: pd.DataFrame, names: Sequence[str] | None, subject: str) -> pd.DataFrame:
+    if names is not None and not pd.api.types.is_list_like(names):
+        raise InputError(f"names must be a list with a name for each column, not {shown(names)}.")
     if names is not None and len(names) != frame.shape[1]:
         raise InputError(f"{subject} has {frame.shape[1]} columns, but {len(names)} names were given.")
     titles = [str(name) for name in (frame.columns if names is None else names)]

@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from diagcfm.errors import InputError
-from diagcfm.files import PathLike, atomic_write
+from diagcfm.files import PathLike, atomic_write, checked_path
 from diagcfm.tables.cells import NUMBER
 from diagcfm.tables.limits import check_limit
 
@@ -23,7 +23,7 @@ _SHEET_ROWS = 1_048_575
 
 def check_table_format(path: PathLike) -> str:
     """The suffix of `path`, if it names a format that can be written."""
-    suffix = Path(path).suffix.lower()
+    suffix = checked_path(path).suffix.lower()
     if suffix not in _SUFFIXES:
         raise InputError(
             f"Cannot tell the format of {path}. End its name with one of {', '.join(_SUFFIXES)}."

@@ -185,3 +185,9 @@ def test_a_large_model_goes_on_from_its_weights_and_its_held_out_rows(model, pro
     assert continued.summary.errors["y1"]["rmse"] < anew.summary.errors["y1"]["rmse"] / 2
     assert np.isin(model.support.unseen_keys, continued.support.unseen_keys).all()
     assert len(continued.support.unseen_keys) <= len(model.support.unseen_keys) + 6
+
+
+def test_a_columns_name_cannot_steer_the_terminal(problem, capsys):
+    table = problem.table(30).rename(columns={"x1": "x\x1b[2J1"})
+    diagcfm.fit(table, problem.labels, effort=0.01)
+    assert "x [2J1" in capsys.readouterr().err

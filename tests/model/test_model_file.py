@@ -1,5 +1,6 @@
 """Saving and loading, and files that are damaged or hostile."""
 
+import io
 import json
 from pathlib import Path
 
@@ -143,3 +144,10 @@ def test_a_failed_save_leaves_the_old_file(beam_model, tmp_path, monkeypatch):
     with pytest.raises(diagcfm.InputError, match="No space left"):
         beam_model.save(tmp_path / "model")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.parametrize("path", [None, 3, b"model", "a\0b", io.BytesIO()])
+def test_what_is_no_path_is_refused_by_name(model, path):
+    for call in (diagcfm.load, model.save, lambda output: model.predict_file(model.known_rows, output)):
+        with pytest.raises(diagcfm.InputError, match="given by its path"):
+            call(path)

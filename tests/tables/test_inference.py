@@ -83,7 +83,7 @@ def test_kinds_and_bounds_can_be_overridden(table):
         ({"bounds": {"y": (0, 1)}}, "for design variables"),
         ({"bounds": {"teeth": (10.2, 10.8)}}, "whole values"),
         ({"bounds": {"gap": (0.2, 0.3)}}, "no value within its bounds"),
-        ({"kinds": {"length": "real"}}, "The kinds are"),
+        ({"kinds": {"length": "real"}}, "must be one of"),
         ({"kinds": {"length": "constant"}}, "not constant"),
         ({"kinds": {"length": "category"}}, "400 categories; the limit is 256"),
         ({"linked": [["gauge"]]}, "two or more"),
