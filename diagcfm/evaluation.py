@@ -140,8 +140,6 @@ def _round_trip(model: Model, offered: pd.DataFrame, targets: pd.DataFrame, runn
     wanted = targets.iloc[top["spec"]].reset_index(drop=True)
     asked = top[schema.designs.names].reset_index(drop=True).join(wanted[schema.conditions.names])
     reached = runner.run(asked) if runner else model.predict(asked)[schema.labels.order].to_numpy(float)
-    if runner and len(asked) and np.isnan(reached).all():
-        raise InputError(f"All {len(asked)} simulator runs failed. The first: {runner.failures[0]}")
     errors = scaled_error(schema.labels, reached, wanted[schema.labels.order].to_numpy(float))
     return float(pd.Series(errors).mean())  # Failed runs are left out.
 

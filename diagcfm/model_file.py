@@ -17,6 +17,7 @@ from diagcfm.files import PathLike, atomic_write, check_input
 from diagcfm.flow.generator import FLOW_STEPS, Generator
 from diagcfm.screening.calibration import Calibration
 from diagcfm.screening.error_scale import ErrorScale
+from diagcfm.screening.fences import Fences
 from diagcfm.screening.knowledge import Knowledge
 from diagcfm.screening.support import Cloud, Support
 from diagcfm.screening.surrogate import Surrogate
@@ -47,6 +48,8 @@ def write_model(model: Knowledge, summary: FitSummary, path: PathLike) -> None:
             for name in ("designs", "conditions", "labels", "keys", "unseen_keys")
         },
         **{f"anchors.{name}": getattr(support, name).anchors for name in _CLOUDS},
+        "fences.normals": support.fences.normals,
+        "fences.limits": support.fences.limits,
     }
     samplers = [generator.sampler] if generator.sampler else []
     for kind, networks in (("flow", generator.flows), ("sampler", samplers), ("forward", surrogate.members)):
@@ -152,10 +155,13 @@ def _assemble(header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> tu
     ]
     rows = array("rows.designs", len(kept), size), array("rows.conditions", len(kept), given), kept
     keys = [array(name, len(arrays[name]), dtype=np.uint64) for name in ("rows.keys", "rows.unseen_keys")]
+    fences = Fences(np.empty((0, size + given), np.float32), np.empty(0, np.float32))
+    if count := len(arrays.get("fences.limits", ())):
+        fences = Fences(array("fences.normals", count, size + given), array("fences.limits", count))
     known = Knowledge(
         schema,
         Generator(flows, labels, next(iter(samplers), None), summary.sampler_steps),
         Surrogate(members, error_scale, calibration),
-        Support(*rows, keys[0], keys[1], *clouds),
+        Support(*rows, keys[0], keys[1], clouds[0], clouds[1], clouds[2], fences),
     )
     return known, summary

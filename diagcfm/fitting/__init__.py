@@ -62,6 +62,7 @@ def fit(
     frame, dropped = schema.complete_rows(frame)
     if start is not None:
         _check_continuation(start, frame)
+        schema = schema.widened(frame, start.kept_rows(slice(None)))
     elif len(frame) < FEWEST_DESIGNS:
         raise InputError(
             f"The table has {len(frame)} complete rows, and {dropped} with missing values. "

@@ -25,9 +25,6 @@ _CLEARLY_WORSE = 1.5
 _ENOUGH_TO_TUNE = 1500
 _MOST_CALIBRATION_ROWS = 4096
 _MOST_SCALE_ROWS = 8192
-# A row of usual spread is drawn 1 + 2 times as often as one of none, and the hardest 1 + 2 * 30 times.
-_EMPHASIS = 2.0
-_MOST_SPREAD = 30.0
 
 
 @dataclass
@@ -43,7 +40,6 @@ class ForwardFit:
     seed: int
     start: Sequence[Network] = ()
     _members: dict[tuple[Smoothing, int, int], Network] = field(default_factory=dict)
-    _emphasised: np.ndarray | None = None
 
     def choose(self, smoothings: Sequence[Smoothing], expect: Callable[[int], object]) -> Smoothing:
         """The smoothing whose first member has the least error on the tuning rows."""
@@ -56,8 +52,6 @@ class ForwardFit:
             errors += np.reshape(found, (len(group), -1)).mean(axis=1).tolist()
             if errors[-1] > _CLEARLY_WORSE * min(errors):
                 break
-        if not self.rows.cross_fitted:
-            self._emphasise()
         return smoothings[int(np.argmin(errors))]
 
     def jobs(self, smoothing: Smoothing) -> list[Callable[[], Network]]:
@@ -88,31 +82,14 @@ class ForwardFit:
         members = self._ensemble(smoothing, len(rows.folds) if rows.cross_fitted else 0)
         return Surrogate(members, final_scale, calibration), mean
 
-    def _emphasise(self) -> None:
-        """From here on, draw a row more often the more that the networks so far disagree on it.
-
-        A large table's error is mostly in a few rare corners. The weights depend on the inputs alone, so they
-        do not bias the fit towards noise or wild labels.
-        """
-        used = np.flatnonzero(~self.rows.spare)
-        networks = [self._members[key] for key in sorted(self._members, key=repr)]
-        spread = np.sqrt(compile_ensemble(networks)(self.rows.inputs[used])[1].mean(axis=1)) + 1e-12
-        copies = 1 + _EMPHASIS * np.minimum(spread / spread.mean(), _MOST_SPREAD)
-        self._emphasised, self._members = used.repeat(copies.round().astype(int)), {}
-
     def _ensemble(self, smoothing: Smoothing, fold: int) -> list[Network]:
         return [self._member(smoothing, fold, member) for member in range(MEMBERS)]
 
     def _member(self, smoothing: Smoothing, fold: int, member: int) -> Network:
         key, rows = (smoothing, fold, member), self.rows
         if key not in self._members:
-            used = self._emphasised
-            if used is None:
-                used = (
-                    np.flatnonzero(~rows.folds[fold])
-                    if fold < len(rows.folds)
-                    else np.arange(len(rows.labels))
-                )
+            held = rows.folds[fold] if fold < len(rows.folds) else np.zeros(len(rows.labels), bool)
+            used = np.flatnonzero(~held)
             batches = table_batches(rows.inputs, rows.labels, used, smoothing.jitter)
             rng, start = (
                 np.random.default_rng([self.seed, fold, member]),

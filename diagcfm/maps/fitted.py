@@ -1,6 +1,7 @@
 """A fitted model's forward ensemble as a forward map."""
 
-from collections.abc import Mapping
+import warnings
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,16 +20,25 @@ from diagcfm.screening.spec import Spec, parse_specs
 from diagcfm.tables import DesignSpace
 from diagcfm.tables.encoders import DesignEncoder
 from diagcfm.tables.names import listing
+from diagcfm.tables.relations import Relation
 
 __all__ = ["ModelMap"]
 
+_FAR_OFF_A_SUM = 0.01  # Standard deviations.
+
 
 class ModelMap(ForwardMap):
-    """What `Model.forward_map` returns. Integers and levels are continuous in it; `designs` rounds them."""
+    """What `Model.forward_map` returns. Integers and levels are continuous in it; `designs` rounds them.
+
+    `sums` is `(weights, totals)`: a design exists only where `weights @ x == totals`, as for a mixture.
+    """
 
     def __init__(self, model: Knowledge, fixed: Mapping[str, Any] | None) -> None:
         schema, spec = model.schema, _checked_spec(model, fixed)
-        self._space, self._conditions = schema.designs.space(spec.designs), dict(spec.conditions)
+        self._space, self._conditions = (
+            schema.designs.space(spec.designs, spec.conditions),
+            dict(spec.conditions),
+        )
         bounds = _free_bounds(schema.designs, self._space)
         super().__init__(list(bounds), schema.labels.names, np.array(list(bounds.values()), float))
         coordinates = np.r_[self._space.low, schema.conditions.encode(condition_table([spec], schema))[0]]
@@ -36,6 +46,7 @@ class ModelMap(ForwardMap):
         self._kernels = ScaledEnsemble(
             predictor.networks, predictor.inputs.axes(), predictor.outputs.axes(), predictor.fixed
         )
+        self.sums = self._sums(schema.designs.relations)
         self._ensemble = compile_ensemble(predictor.networks)
         self._modules: dict[Any, list[Any]] = {}
 
@@ -52,8 +63,22 @@ class ModelMap(ForwardMap):
         if not np.isfinite(points).all():
             raise InputError("x holds NaN or an infinity, which has no nearest design.")
         coordinates = self._predictor.coordinates(points.reshape(-1, len(self.inputs)).astype(float))
-        designs = self._space.decode(self._space.snap(coordinates[:, : len(self._space.low)]))
+        given, balance = coordinates[:, : len(self._space.low)], self._space.balance
+        if balance and (balance.breach(given) > _FAR_OFF_A_SUM).any():
+            warnings.warn(
+                "x breaks a sum that the table keeps, so its nearest design has other labels. Give the "
+                "optimizer the map's `sums` as equality constraints.",
+                stacklevel=2,
+            )
+        designs = self._space.decode(self._space.snap(given))
         return designs.join(pd.DataFrame(self._conditions, index=designs.index))
+
+    def _sums(self, relations: Sequence[Relation]) -> tuple[np.ndarray, np.ndarray]:
+        pinned = self._space.decode(self._space.low[None]).drop(columns=self.inputs).iloc[0].to_dict()
+        left = [each for relation in relations if (each := relation.given(pinned | self._conditions)).names]
+        terms = [dict(zip(each.names, each.weights, strict=True)) for each in left]
+        weights = np.array([[each.get(name, 0.0) for name in self.inputs] for each in terms])
+        return weights.reshape(len(left), len(self.inputs)), np.array([each.total for each in left], float)
 
     def _values(self, x: np.ndarray) -> np.ndarray:
         return self._kernels[x.itemsize].values(x)

@@ -11,6 +11,7 @@ from diagcfm.files import PathLike
 from diagcfm.optics.bands import CHECKING, POLISHING, SEARCHING, Extremes, Samples, band_extremes
 from diagcfm.optics.coating_file import read_spec
 from diagcfm.optics.coating_spec import CoatingSpec
+from diagcfm.optics.materials import LOWEST_UNLABELLED_NM
 from diagcfm.optics.refining import refine
 from diagcfm.optics.search import Settings, checked_settings, distinct, search
 from diagcfm.optics.steadying import steadied
@@ -77,10 +78,12 @@ def _refusal(spec: CoatingSpec, extremes: list[Extremes]) -> str:
     number = max(range(len(extremes)), key=lambda place: extremes[place].strain(spec.bands[place]))
     band, (lowest, highest) = spec.bands[number], extremes[number]
     reached = lowest if band.low - lowest > highest - band.high else highest
+    advice = "More layers, wider limits or a higher effort may help."
+    if band.wavelength_nm[1] < LOWEST_UNLABELLED_NM:
+        advice = "Wavelengths are in nm: if these are micrometres, multiply them by 1000."
     return (
         f"The search found no stack that meets the spec. In band {number + 1} ({band.place}) the closest "
-        f"reaches {band.quantity} = {reached:.4g}, against {band.requirement}. "
-        "More layers, wider limits or a higher effort may help."
+        f"reaches {band.quantity} = {reached:.4g}, against {band.requirement}. {advice}"
     )
 
 

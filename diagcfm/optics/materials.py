@@ -13,7 +13,7 @@ from diagcfm.tables import read_table
 from diagcfm.tables.cells import as_numbers
 from diagcfm.tables.names import folded, listing
 
-__all__ = ["UNITS", "Material", "constant_material", "read_material"]
+__all__ = ["LOWEST_UNLABELLED_NM", "UNITS", "Material", "constant_material", "read_material"]
 
 UNITS = {"nm": 1.0, "um": 1e3}
 _COLUMNS = {

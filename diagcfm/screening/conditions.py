@@ -40,9 +40,11 @@ def within_data(specs: Sequence[Spec], schema: Schema, support: Support) -> tupl
     for place in sorted({*reasons, *np.flatnonzero(gaps > cloud.radius).tolist()}):
         conditions = {name: table[name].iloc[place] for name in table}
         if gaps[place] > cloud.radius:
-            asked = ", ".join(Spec(conditions=specs[place].conditions).phrases())
-            reasons.setdefault(place, f"the table has no rows near {asked}")
             conditions = {name: _tidy(observed[name].iloc[place]) for name in table}
+            asked, closest_row = (Spec(conditions=each) for each in (specs[place].conditions, conditions))
+            reasons.setdefault(
+                place, f"the table has no rows near {asked}, and the closest has {closest_row}"
+            )
         moved[place] = replace(specs[place], conditions=conditions)
     return moved, {place: f"The conditions are outside the data: {why}." for place, why in reasons.items()}
 

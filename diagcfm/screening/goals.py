@@ -71,7 +71,7 @@ class Goals:
         conditions = (
             schema.conditions.encode(condition_table(specs, schema)).clip(-FAR, FAR).astype(np.float32)
         )
-        space = schema.designs.space(specs[0].designs)
+        space = schema.designs.space(specs[0].designs, specs[0].conditions)
         objective, matters = _objective(specs[0], schema, space), sides[0].any(axis=0)
         if objective and objective.on_label:
             matters[objective.coordinate] = True
@@ -98,10 +98,11 @@ class Goals:
         return replace(self, **{name: array[rows] for name, array in arrays.items()})
 
     @staticmethod
-    def kind(spec: Spec) -> object:
-        """Specs can be searched together if they differ only in conditions and in their labels' numbers."""
+    def kind(spec: Spec, schema: Schema) -> object:
+        """Specs can be searched together if they have one design space, and ask alike of their labels."""
         labels = frozenset((name, asked.value is None) for name, asked in spec.labels.items())
-        return labels, frozenset(spec.designs.items()), spec.objective
+        related = tuple(value for name, value in spec.conditions.items() if name in schema.designs.related)
+        return labels, frozenset(spec.designs.items()), related, spec.objective
 
     def aim(self, scale: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The box to move labels into, at these error scales. An objective gets all the room it can."""

@@ -120,6 +120,8 @@ class FirstPass:
             miss = _miss(predicted, low, high)
             if goal.space.balance:
                 miss += _BREACH_PRICE * goal.space.balance.breach(designs)
+            if known.support.fences:
+                miss += known.support.fences.beyond(inputs).sum(1)
             costs = [miss + _TIE_BREAK * deviation]
             if goal.objective:
                 costs.append(goal.objective.value(designs, predicted) + _MISS_PRICE * miss**0.5)

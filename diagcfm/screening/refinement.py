@@ -22,6 +22,8 @@ _DAMPING_GROWTH = 30.0
 _MOST_DAMPING = 10.0
 # Beyond this many times a label's usual slope, its error is taken to grow with the slope.
 _STEEP = 1.5
+# Rounds of pushing designs back over fences, and how many standard deviations inside they end.
+_PUSHES, _INSIDE = 3, 1e-3
 _VARIATION = 0.05  # Standard deviations.
 
 
@@ -51,9 +53,9 @@ class Judged:
 class Refiner:
     """Judges and improves designs, each for its own row of goals of one `kind`.
 
-    A design is trusted if it and its labels lie in the table's clouds, its error scale is one that held-out
-    rows have shown, it keeps its columns' relations, and `allowed(designs, specs)` agrees. Jacobians are of
-    the labels that matter.
+    A design is trusted if it and its labels lie in the table's clouds and fences, its error scale is one that
+    held-out rows have shown, it keeps its columns' relations, and `allowed(designs, specs)` agrees. Jacobians
+    are of the labels that matter.
     """
 
     def __init__(
@@ -82,6 +84,7 @@ class Refiner:
             gap = goals.condition_gap.clip(max=self.known.support.condition_cloud.radius)
             trusted &= by_input.distance(inputs) <= np.hypot(by_input.radius, gap)
             trusted &= by_label.distance(labels) <= by_label.radius
+            trusted &= ~self.known.support.fences.beyond(inputs).any(axis=1)
             if goals.space.balance:
                 trusted &= goals.space.balance.breach(designs) == 0
             if self._allowed:
@@ -130,7 +133,22 @@ class Refiner:
         held = (judged.residual != 0) | ~np.isnan(goals.centre) & (goals.objective is None or goals.bare)
         weights = (held / self.known.surrogate.calibration.usual_scale)[:, self._matters, None]
         residual = judged.residual[:, self._matters]
-        return gauss_newton_step(judged.designs, jacobian * weights, residual, goals.space, damping)
+        designs = gauss_newton_step(judged.designs, jacobian * weights, residual, goals.space, damping)
+        return self._fenced_in(designs, goals)
+
+    def _fenced_in(self, designs: np.ndarray, goals: Goals) -> np.ndarray:
+        """The designs, pushed back over any fence that a step has crossed, so that they slide along it."""
+        fences = self.known.support.fences
+        for _ in range(_PUSHES if fences else 0):
+            beyond = fences.beyond(np.hstack([designs, goals.conditions]))
+            rows = np.flatnonzero(beyond.any(axis=1))
+            if not len(rows):
+                break
+            inward = -fences.normals[beyond[rows].argmax(axis=1), : designs.shape[1]]
+            way = open_direction(designs[rows], inward, goals.space)
+            length = (beyond[rows].max(axis=1) + _INSIDE) / np.maximum((way * inward).sum(axis=1), 0.1)
+            designs[rows] = goals.space.moved(designs[rows], length[:, None] * way)
+        return designs
 
     def _pursue(self, judged: Judged, goals: Goals) -> None:
         """Step down the objective and back within the limits, for as long as that gains something."""
@@ -156,7 +174,7 @@ class Refiner:
                 break
             current, own_goals = judged[rows], goals[rows]
             step = length[rows, None] * open_direction(current.designs, direction[rows], space)
-            designs = space.moved(current.designs, step)
+            designs = self._fenced_in(space.moved(current.designs, step), own_goals)
             jacobian = self._jacobian(designs, own_goals)
             for _ in range(_RESTORING_ROUNDS):
                 trial = self.judge(designs, own_goals, jacobian, check_trust=False)

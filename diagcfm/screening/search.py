@@ -71,7 +71,7 @@ class Search:
         """The choices for all the specs. Many specs are shared out by blocks, and few by their candidates."""
         alike: dict[object, list[int]] = {}
         for place, spec in enumerate(specs):
-            alike.setdefault(Goals.kind(spec), []).append(place)
+            alike.setdefault(Goals.kind(spec, self.known.schema), []).append(place)
         places = []
         for each in alike.values():
             size = max(_BLOCK_FINALISTS // self.settings.finalists(specs[each[0]]), 1)

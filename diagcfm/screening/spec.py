@@ -57,6 +57,10 @@ def parse_specs(specs: SpecLike, schema: Schema) -> list[Spec]:
     """Parse one spec (a mapping), a list of them, or a table with one a row, whose empty cells are free."""
     if isinstance(specs, Mapping | pd.Series):
         return [_parse_mapping(specs, schema)]
+    if isinstance(specs, str) and re.search("[<>=]", specs) and not os.path.lexists(specs):
+        raise InputError(
+            f'{shown(specs)} is no file. In Python a spec is a dict, such as {{"cd": "<=0.009"}}.'
+        )
     rows: Iterable[Any]
     if isinstance(specs, pd.DataFrame | str | os.PathLike):
         frame = read_table(specs)

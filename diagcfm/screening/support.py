@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from diagcfm.engine import Network, compile_network
+from diagcfm.screening.fences import Fences
 
 __all__ = ["Cloud", "Neighbours", "Support"]
 
@@ -84,9 +85,9 @@ class Cloud:
 
 @dataclass(frozen=True, eq=False)
 class Support:
-    """Encoded rows of the table in random order, their clouds, and the sorted keys of all its designs.
+    """Encoded rows of the table in random order, their clouds and fences, and all its designs' keys.
 
-    `unseen_keys` are of the designs that no network was trained on.
+    Keys are sorted. `unseen_keys` are of the designs that no network was trained on.
     """
 
     designs: np.ndarray
@@ -97,6 +98,7 @@ class Support:
     input_cloud: Cloud
     condition_cloud: Cloud
     label_cloud: Cloud
+    fences: Fences
 
     @classmethod
     def fit(
@@ -109,15 +111,17 @@ class Support:
         probes: np.ndarray,
     ) -> "Support":
         """The support of shuffled rows. `probes` masks some whose designs occur in no other row."""
+        inputs = np.hstack([designs, conditions])
         return cls(
             designs,
             conditions,
             labels,
             np.unique(keys),
             np.unique(unseen_keys),
-            Cloud.fit(np.hstack([designs, conditions]), probes, share=0.95, fringe=1.5),
+            Cloud.fit(inputs, probes, share=0.95, fringe=1.5),
             Cloud.fit(conditions, probes, share=0.99, fringe=10.0, least=_CONDITION_REACH),
             Cloud.fit(labels, probes, share=0.99, fringe=4.0),
+            Fences.fit(inputs, designs.shape[1]),
         )
 
     @cached_property

@@ -25,6 +25,7 @@ Simulator = Callable[[pd.DataFrame], pd.DataFrame]
 
 # Runs much quicker than rewriting the log are saved a few at a time, so that saving stays a small share.
 _WORK_PER_SAVE = 5
+_RETURNED_NAN = "it returned NaN"
 
 
 def _labels(answer: object, names: Sequence[str]) -> np.ndarray:
@@ -76,7 +77,7 @@ class Runner:
         for place, answer in self._answers(jobs):
             labels = None if isinstance(answer, str) else _labels(answer, names)
             if labels is None or not np.isfinite(labels).all():
-                self.failures.append(answer if isinstance(answer, str) else "it returned NaN")
+                self.failures.append(answer if isinstance(answer, str) else _RETURNED_NAN)
                 continue
             self._known[keys[place]] = labels
             self._new.append(records[place] | dict(zip(names, labels, strict=True)))
@@ -100,6 +101,8 @@ class Runner:
             error.add_note(
                 f"The finished simulator runs are in {self._log}. Give it as the log to reuse them."
             )
+        if error is None and self.failures and not self._used and _RETURNED_NAN not in self.failures:
+            raise InputError(f"Every simulator run raised an error. The first: {self.failures[0]}")
         if error is None and self.failures:
             warnings.warn(
                 f"{len(self.failures)} simulator runs failed. The first: {self.failures[0]}", stacklevel=3

@@ -52,6 +52,11 @@ class Balance:
         gaps = abs(alike(self._totals) - designs @ alike(self._weights.T))
         return (gaps - alike(self._slack)).clip(0, None).sum(-1)
 
+    def out_of_reach(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+        """Mask of the relations that no point between these bounds can keep."""
+        least, most = np.sort([self._weights * low, self._weights * high], axis=0).sum(axis=2)
+        return np.abs(self._totals - self._totals.clip(least, most)) > self._slack
+
     def restore(self, designs: Array, low: np.ndarray, high: np.ndarray) -> None:
         """Move each of (rows, width), in place, to a nearby point on the relations if there is one."""
         xp = namespace(designs)

@@ -8,6 +8,7 @@ import pandas as pd
 
 from diagcfm.arrays import Array, namespace
 from diagcfm.errors import InputError
+from diagcfm.tables.cells import Value
 from diagcfm.tables.columns import Column, Link
 from diagcfm.tables.names import find_name, listing, suggestion
 from diagcfm.tables.relations import Relation
@@ -86,15 +87,31 @@ class DesignEncoder(Encoder):
         super().__init__(columns)
         self.links, self.relations = tuple(links), tuple(relations)
 
-    def space(self, requirements: Mapping[str, Requirement] | None = None) -> DesignSpace:
-        """The legal designs that meet the requirements on design variables."""
-        if not requirements:
-            return self._whole_space
-        return DesignSpace(self.columns, self.slices, self.links, self.relations, requirements)
+    def space(
+        self,
+        requirements: Mapping[str, Requirement] | None = None,
+        conditions: Mapping[str, Value] | None = None,
+    ) -> DesignSpace:
+        """The legal designs that meet the requirements on design variables.
+
+        A relation that involves a condition holds only if `conditions` are given.
+        """
+        given = {name: value for name, value in (conditions or {}).items() if name in self.related}
+        return self._space(requirements or {}, given) if requirements or given else self._whole_space
+
+    @cached_property
+    def related(self) -> frozenset[str]:
+        """The names in any relation, which may include those of conditions."""
+        return frozenset(name for relation in self.relations for name in relation.names)
 
     @cached_property
     def _whole_space(self) -> DesignSpace:
-        return DesignSpace(self.columns, self.slices, self.links, self.relations, {})
+        return self._space({}, {})
+
+    def _space(self, requirements: Mapping[str, Requirement], given: Mapping[str, Value]) -> DesignSpace:
+        relations = [relation.given(given) for relation in self.relations]
+        usable = [relation for relation in relations if self.columns.keys() >= set(relation.names)]
+        return DesignSpace(self.columns, self.slices, self.links, usable, requirements)
 
 
 class LabelEncoder(Encoder):

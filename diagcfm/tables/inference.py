@@ -67,9 +67,10 @@ def infer_schema(
     ignored |= {name: "output" for name in variables if name in outputs}
     variables = [name for name in variables if name not in outputs]
     rows = _complete(cells.drop(columns=outputs))
-    notes = _role_notes(ignored, doubtful)
     if not variables:
-        raise InputError(" ".join(["The table has no design variables left.", *notes]))
+        raise InputError(
+            " ".join(["The table has no design variables left.", *_role_notes(ignored, doubtful)])
+        )
     misplaced = (overridden - set(variables)) - (set(chosen) - set(ranges)).intersection(roles["conditions"])
     if misplaced:
         raise InputError(
@@ -80,16 +81,18 @@ def infer_schema(
     if not any(column.width for column in columns.values()):
         raise InputError(f"No design variable varies: every complete row has the same {listing(variables)}.")
     links, link_notes = _link(rows, columns, groups, settled=overridden)
-    relations, relation_notes = ([], []) if groups == [] else _relate(rows, columns, links)
     condition_columns = [_infer_condition(rows[name], chosen.get(name)) for name in roles["conditions"]]
+    relations, relation_notes = ([], []) if groups == [] else _relate(rows, columns, condition_columns, links)
     label_columns = [infer_label(rows[name]) for name in roles["labels"]]
+    design_encoder = DesignEncoder(list(columns.values()), links, relations)
+    notes = _role_notes(ignored, [name for name in doubtful if name not in design_encoder.related])
     notes += (
         link_notes
         + relation_notes
         + _wild_notes(rows, [*columns.values(), *condition_columns, *label_columns])
     )
     return Schema(
-        DesignEncoder(list(columns.values()), links, relations),
+        design_encoder,
         Encoder(condition_columns),
         LabelEncoder(label_columns),
         {name: ignored[name] for name in names if name in ignored},
@@ -206,15 +209,16 @@ def _link(
 
 
 def _relate(
-    rows: pd.DataFrame, columns: dict[str, Column], links: Sequence[Link]
+    rows: pd.DataFrame, columns: dict[str, Column], conditions: Sequence[Column], links: Sequence[Link]
 ) -> tuple[list[Relation], list[str]]:
     """The relations that no link keeps already, and their note. Their `columns` get linear scales."""
     relations = [
         relation
-        for relation in find_relations(rows, list(columns.values()))
-        if not any(set(relation.names) <= set(link.names) for link in links)
+        for relation in find_relations(rows, [*columns.values(), *conditions])
+        if columns.keys() & relation.names
+        and not any(set(relation.names) <= set(link.names) for link in links)
     ]
-    for name in {name for relation in relations for name in relation.names}:
+    for name in columns.keys() & {name for relation in relations for name in relation.names}:
         columns[name] = replace(columns[name], scale=plain_scale(rows[name].to_numpy()))
     if not relations:
         return [], []

@@ -1,8 +1,9 @@
-"""Finding design variables with a constant weighted sum, such as the shares of a mixture."""
+"""Finding inputs with a constant weighted sum, such as the shares of a mixture."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,8 +16,10 @@ _ROWS = 5000
 # A sum is constant if it varies by no more than this many times what rounding its terms would cause.
 _BEYOND_ROUNDING = 1.3
 # Coarser rounding than this share of a column's deviation cannot be told from a choice.
-_COARSEST = 0.02
+_COARSEST = 0.25
 _STRAYS = 0.01
+_NEW_ROWS_SLACK = 0.02  # Of the sum of the terms' sizes.
+_OFTEN_EXACT = 0.25
 _MOST_DIGITS = 8
 _TERMS_NAMED = 12
 
@@ -29,6 +32,18 @@ class Relation:
     weights: tuple[float, ...]
     total: float
     slack: float
+
+    def given(self, values: Mapping[str, Any]) -> "Relation":
+        """The relation among the other columns, where some have these values."""
+        terms = dict(zip(self.names, self.weights, strict=True))
+        total = self.total - sum(terms.pop(name) * values[name] for name in self.names if name in values)
+        return Relation(tuple(terms), tuple(terms.values()), total, self.slack)
+
+    def holds_in(self, rows: pd.DataFrame) -> bool:
+        """Whether further rows keep the relation, but for strays and for somewhat coarser rounding."""
+        terms = rows[list(self.names)].to_numpy(float) * self.weights
+        allowed = 2 * self.slack + _NEW_ROWS_SLACK * np.abs(terms).sum(axis=1)
+        return bool(np.mean(np.abs(terms.sum(axis=1) - self.total) > allowed) <= _STRAYS)
 
     def __str__(self) -> str:
         terms = [
@@ -53,6 +68,8 @@ def find_relations(rows: pd.DataFrame, columns: Sequence[Column]) -> list[Relati
     values = sample.to_numpy(float)
     noise = np.array([_rounding(column, cells) for column, cells in zip(columns, values.T, strict=True)])
 
+    whole = np.array([column.kind != "continuous" for column in columns])
+
     def relations(values: np.ndarray, faulty: int) -> Iterator[Relation]:
         for used, weights in _constant_sums((values - values.mean(axis=0)) / noise):
             # Relative to the first term, in the user's units.
@@ -62,7 +79,10 @@ def find_relations(rows: pd.DataFrame, columns: Sequence[Column]) -> list[Relati
             gaps = np.abs(table.iloc[:, used].to_numpy(float) @ weights - total)
             holds = gaps <= 5 * allowed  # Rounding errors are bounded.
             if len(used) > 1 and np.count_nonzero(~holds) <= faulty:
-                yield Relation(tuple(names[used]), tuple(weights.tolist()), total, float(gaps[holds].max()))
+                # Whole numbers cannot be moved onto the sum, and designs would settle at its slack.
+                exact = whole[used].all() and np.mean(gaps == 0) >= _OFTEN_EXACT
+                slack = 0.0 if exact else float(gaps[holds].max())
+                yield Relation(tuple(names[used]), tuple(weights.tolist()), total, slack)
 
     everywhere = list(relations(values, 0))
     nearly_everywhere = list(relations(_without_strays(values, noise), int(_STRAYS * len(table))))
@@ -76,10 +96,10 @@ def _without_strays(values: np.ndarray, noise: np.ndarray) -> np.ndarray:
 
 
 def _rounding(column: Column, cells: np.ndarray) -> float:
-    """The deviation of the error with which the values were written. Levels and whole numbers have none."""
+    """The deviation of the error with which the values were written. Levels have none."""
     size = np.abs(cells).max() or 1.0
     finest = size * float(np.finfo(np.float32).eps)
-    if column.kind != "continuous" or size < 1e-290:
+    if column.values or size < 1e-290:
         return finest
     # Tables are written to so many decimals, or to so many digits.
     own = 10.0 ** np.floor(np.log10(np.maximum(np.abs(cells), finest)))

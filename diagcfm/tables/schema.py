@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -34,6 +34,8 @@ _LABEL_SUFFIXES = ("_low", "_high", "_tolerance")
 # Designs count as the same within this many standard deviations. The odd figure keeps round values, such as
 # the coordinates of categories, away from the edges of its cells.
 _KEY_RESOLUTION = 1.0137e-5
+# As a share of the range. A model keeps its rows in float32, and of a huge table only a sample.
+_REACHED = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,6 +107,35 @@ class Schema:
                 keys = _mix(keys + steps.view(np.uint64))
         return keys
 
+    def widened(self, frame: pd.DataFrame, earlier: pd.DataFrame) -> "Schema":
+        """The schema for a table that has grown by the complete rows `frame`, with the same coordinates.
+
+        A bound moves out to the new rows if the `earlier` rows reach it, since otherwise the user set it.
+        Relations that the new rows break are dropped.
+        """
+
+        def wider(column: Column) -> Column:
+            if not column.numeric or column.values:
+                return column
+            old, new, near = earlier[column.name], frame[column.name], _REACHED * (column.high - column.low)
+            low = min(column.low, new.min()) if abs(old.min() - column.low) <= near else column.low
+            high = max(column.high, new.max()) if abs(old.max() - column.high) <= near else column.high
+            if column.kind == "integer":
+                low, high = np.ceil(low), np.floor(high)
+            return replace(column, low=float(low), high=float(high))
+
+        designs, conditions, labels = (
+            list(map(wider, encoder.columns.values()))
+            for encoder in (self.designs, self.conditions, self.labels)
+        )
+        relations = [relation for relation in self.designs.relations if relation.holds_in(frame)]
+        return replace(
+            self,
+            designs=DesignEncoder(designs, self.designs.links, relations),
+            conditions=Encoder(conditions),
+            labels=LabelEncoder(labels),
+        )
+
     def to_json(self) -> str:
         """The schema as JSON text."""
         encoders = {"designs": self.designs, "conditions": self.conditions, "labels": self.labels}
@@ -140,7 +171,10 @@ class Schema:
                 raise ValueError("a name is repeated")
             if not designs or not labels or any(label.kind != "continuous" for label in labels):
                 raise ValueError("design variables or labels are missing")
-            schema.designs.space()  # raises for a link or a relation to columns or values that do not exist
+            numeric = {column.name: column.low for column in conditions if column.numeric}
+            if schema.designs.related - numeric.keys() - schema.designs.columns.keys():
+                raise ValueError("a relation has an unknown column")
+            schema.designs.space(conditions=numeric)  # raises for a link or relation that cannot hold
         except (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError) as error:
             raise InputError(f"The description of the model's columns is damaged: {error}.") from error
         return schema

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -88,6 +89,13 @@ class DesignSpace:
             elif name not in linked:
                 self._add_choice([column], np.arange(len(column.values))[:, None])
         self.balance = Balance(relations, columns, slices, self.continuous) if relations else None
+        for relation in compress(
+            relations, self.balance.out_of_reach(self.low, self.high) if self.balance else ()
+        ):
+            asked = [requirements[name].phrase(name) for name in relation.names if name in requirements]
+            self._problems.append(
+                f"No design has {' and '.join([*asked, str(relation)])}, a sum that the rows keep."
+            )
         self.empty = bool(self._problems)
         self.problem = " ".join(self._problems)
         self._integers = [span for span in self._intervals.values() if span.integer and span.low < span.high]

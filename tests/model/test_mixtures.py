@@ -15,10 +15,10 @@ def blend(table):
     return pd.DataFrame({"strength": strength, "cost": cost})
 
 
-def fitted(shares):
+def fitted(shares, **options):
     table = pd.DataFrame(shares, columns=SHARES)
     table = table.join(blend(table / table.sum(axis=1).mean()))
-    return diagcfm.fit(table, ["strength", "cost"], effort=0.4, device="cpu", progress=False)
+    return diagcfm.fit(table, ["strength", "cost"], effort=0.4, device="cpu", progress=False, **options)
 
 
 @pytest.fixture(scope="module")
@@ -34,20 +34,37 @@ def test_an_objective_cannot_be_bought_with_more_than_the_whole(model):
     assert blend(designs)["strength"][0] > 0.95 * 34.33  # The best that exists, at c = 4/9 and d = e = 0.
 
 
-def test_samples_and_an_optimizers_designs_add_up(model):
-    for designs in (
-        model.sample(model.known_rows[:200], seed=0),
-        model.forward_map().designs(np.full(5, 0.3)),
-    ):
-        np.testing.assert_allclose(designs[SHARES].sum(axis=1), 1, atol=2e-6)
+def test_samples_add_up(model):
+    np.testing.assert_allclose(model.sample(model.known_rows[:200], seed=0)[SHARES].sum(axis=1), 1, atol=2e-6)
 
 
-def test_pins_beyond_the_whole_conflict(model):
-    assert model.design({"a": 0.55, "b": 0.5}, seed=0).verdicts["cause"][0] == "conflict"
+def test_an_optimizer_is_given_the_sum_and_warned_if_it_left_it_out(model):
+    f = model.forward_map({"a": 0.2})
+    weights, totals = f.sums
+    np.testing.assert_allclose(np.c_[weights, totals], [[1, 1, 1, 1, 0.8]])
+    np.testing.assert_allclose(f.designs(np.full(4, 0.2))[SHARES], 0.2, atol=1e-6)
+    with pytest.warns(UserWarning, match="breaks a sum"):
+        np.testing.assert_allclose(f.designs(np.full(4, 0.3))[SHARES].sum(axis=1), 1, atol=2e-6)
 
 
-def test_whole_numbers_add_up_too():
-    model = fitted(np.random.default_rng(0).multinomial(200, [0.2] * 5, 800))
-    designs = model.design({"strength": ">=26", "cost": "min"}, seed=0).designs
+def test_pins_beyond_the_whole_are_refused_with_the_sum(model):
+    pins = {"a": 0.55, "b": 0.5}
+    assert (
+        "a = 0.55 and b = 0.5 and 'a' + 'b' + 'c' + 'd' + 'e' = 1" in model.design(pins).verdicts["reason"][0]
+    )
+    with pytest.raises(diagcfm.InputError, match="a sum that the rows keep"):
+        model.forward_map(pins)
+
+
+def test_whole_percentages_add_up_though_their_rows_were_rounded():
+    model = fitted(np.round(100 * np.random.default_rng(0).dirichlet([3] * 5, 800)))
+    designs = model.design({"strength": "max"}, seed=0).designs
     assert len(designs) == 10
-    assert (designs[SHARES].sum(axis=1) == 200).all()
+    assert (designs[SHARES].sum(axis=1) == 100).all()
+
+
+def test_a_share_may_be_a_condition():
+    model = fitted(np.random.default_rng(0).dirichlet([2] * 5, 800), conditions="e")
+    designs = model.design([{"strength": "max", "e": share} for share in (0.1, 0.3)], seed=0).designs
+    assert len(designs) == 20
+    np.testing.assert_allclose(designs[SHARES].sum(axis=1), 1, atol=2e-6)

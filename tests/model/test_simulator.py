@@ -111,3 +111,8 @@ def test_runs_on_an_executor_give_the_same_result(rough, problem):
     alone = rough.design(SPEC, seed=0, simulator=problem, device="cpu")
     pd.testing.assert_frame_equal(shared.designs, alone.designs, check_exact=True)
     pd.testing.assert_frame_equal(shared.runs, alone.runs, check_exact=True)
+
+
+def test_a_simulator_that_always_raises_is_an_error_and_no_abstention(model):
+    with pytest.raises(diagcfm.InputError, match="The first: KeyError"):
+        model.design({"y1": "<=0.5"}, n=1, candidates=256, simulator=lambda designs: designs["absent"])
