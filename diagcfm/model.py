@@ -26,9 +26,9 @@ from diagcfm.results import DesignResult, Evaluation
 from diagcfm.screening.answers import answer, label_table
 from diagcfm.screening.doubt import corrected, expected_error
 from diagcfm.screening.goals import FAR
+from diagcfm.screening.grammar import SpecLike, parse_specs
 from diagcfm.screening.knowledge import Knowledge
 from diagcfm.screening.search import Feasible, Search, Settings
-from diagcfm.screening.spec import SpecLike, parse_specs
 from diagcfm.screening.workers import Parcel, Workers
 from diagcfm.simulation import Runner, Simulator, confirm
 from diagcfm.streaming import write_predictions

@@ -33,7 +33,8 @@ def coat(
     from diagcfm.errors import InputError
     from diagcfm.files import atomic_write, check_outputs
     from diagcfm.optics.coating_file import read_spec
-    from diagcfm.report.coating import layers_table, plot_spectra, summary_table, write_coating_report
+    from diagcfm.report.coating import layers_table, summary_table, write_coating_report
+    from diagcfm.report.coating_plots import plot_spectra
     from diagcfm.tables import check_table_format, write_table
 
     checked = read_spec(spec)

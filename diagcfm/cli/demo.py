@@ -28,7 +28,7 @@ def demo(
     from diagcfm.cli.terminal import say
     from diagcfm.datasets import airfoil_table
     from diagcfm.model import MAX_CANDIDATES
-    from diagcfm.screening.spec import parse_words
+    from diagcfm.screening.grammar import parse_words
     from diagcfm.tables import write_table
 
     count, table = checked_count("candidates", candidates, 1, MAX_CANDIDATES), airfoil_table()

@@ -84,7 +84,7 @@ def design(
     from diagcfm.cli.simulators import connected, named_simulator
     from diagcfm.cli.terminal import say
     from diagcfm.model import load
-    from diagcfm.screening.spec import parse_words
+    from diagcfm.screening.grammar import parse_words
     from diagcfm.tables import write_table
 
     loaded = load(model)

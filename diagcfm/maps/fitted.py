@@ -15,8 +15,9 @@ from diagcfm.maps.base import ForwardMap
 from diagcfm.maps.predictor import Predictor
 from diagcfm.screening.conditions import within_data
 from diagcfm.screening.goals import condition_table
+from diagcfm.screening.grammar import parse_specs
 from diagcfm.screening.knowledge import Knowledge
-from diagcfm.screening.spec import Spec, parse_specs
+from diagcfm.screening.spec import Spec
 from diagcfm.tables import DesignSpace
 from diagcfm.tables.encoders import DesignEncoder
 from diagcfm.tables.names import listing

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from diagcfm.files import PathLike
-from diagcfm.optics.bands import CHECKING, POLISHING, SEARCHING, Extremes, Samples, band_extremes
+from diagcfm.optics.bands import CHECKING, POLISHING, SEARCHING, Samples
 from diagcfm.optics.coating_file import read_spec
 from diagcfm.optics.coating_spec import CoatingSpec
+from diagcfm.optics.extremes import Extremes, band_extremes
 from diagcfm.optics.materials import LOWEST_UNLABELLED_NM
 from diagcfm.optics.refining import refine
 from diagcfm.optics.search import Settings, checked_settings, distinct, search

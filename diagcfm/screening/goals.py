@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from diagcfm.screening.knowledge import Knowledge
-from diagcfm.screening.spec import Requirement, Spec
-from diagcfm.tables import DesignSpace, Schema
+from diagcfm.screening.spec import Spec
+from diagcfm.tables import DesignSpace, Requirement, Schema
 
 __all__ = ["FAR", "Goals", "Objective", "condition_table"]
 

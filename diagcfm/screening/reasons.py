@@ -8,7 +8,8 @@ import numpy as np
 
 from diagcfm.screening.search import Search
 from diagcfm.screening.selection import Choice
-from diagcfm.screening.spec import Requirement, Spec
+from diagcfm.screening.spec import Spec
+from diagcfm.tables import Requirement
 
 __all__ = ["Reason", "explain"]
 

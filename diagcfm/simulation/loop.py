@@ -10,9 +10,10 @@ import pandas as pd
 from diagcfm.screening.goals import Goals
 from diagcfm.screening.knowledge import Knowledge
 from diagcfm.screening.search import Settings, is_feasible
-from diagcfm.screening.spec import Requirement, Spec
+from diagcfm.screening.spec import Spec
 from diagcfm.simulation.chain import Chain
 from diagcfm.simulation.runner import Runner
+from diagcfm.tables import Requirement
 
 __all__ = ["confirm"]
 

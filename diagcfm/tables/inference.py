@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from diagcfm.arguments import Names, check_choice
@@ -16,10 +15,11 @@ from diagcfm.tables.kinds import Bounds, clean_cells, holds_numbers, infer_input
 from diagcfm.tables.limits import MAX_COMBINATIONS
 from diagcfm.tables.links import find_linked, link_columns, merge_groups
 from diagcfm.tables.names import listing, match_name, match_names
+from diagcfm.tables.notes import role_notes, wild_notes
 from diagcfm.tables.reading import read_table
 from diagcfm.tables.relations import Relation, find_relations
 from diagcfm.tables.roles import find_outputs, is_identifier
-from diagcfm.tables.scales import Scale, plain_scale, wild_values
+from diagcfm.tables.scales import plain_scale
 from diagcfm.tables.schema import Schema
 
 __all__ = ["infer_schema"]
@@ -69,7 +69,7 @@ def infer_schema(
     rows = _complete(cells.drop(columns=outputs))
     if not variables:
         raise InputError(
-            " ".join(["The table has no design variables left.", *_role_notes(ignored, doubtful)])
+            " ".join(["The table has no design variables left.", *role_notes(ignored, doubtful)])
         )
     misplaced = (overridden - set(variables)) - (set(chosen) - set(ranges)).intersection(roles["conditions"])
     if misplaced:
@@ -85,11 +85,11 @@ def infer_schema(
     relations, relation_notes = ([], []) if groups == [] else _relate(rows, columns, condition_columns, links)
     label_columns = [infer_label(rows[name]) for name in roles["labels"]]
     design_encoder = DesignEncoder(list(columns.values()), links, relations)
-    notes = _role_notes(ignored, [name for name in doubtful if name not in design_encoder.related])
+    notes = role_notes(ignored, [name for name in doubtful if name not in design_encoder.related])
     notes += (
         link_notes
         + relation_notes
-        + _wild_notes(rows, [*columns.values(), *condition_columns, *label_columns])
+        + wild_notes(rows, [*columns.values(), *condition_columns, *label_columns])
     )
     return Schema(
         design_encoder,
@@ -227,40 +227,3 @@ def _relate(
     return relations, [
         f"Designs will keep {sums}, as the rows do. To free them, pass linked=[] (--no-links)."
     ]
-
-
-def _role_notes(ignored: Mapping[str, str], doubtful: Sequence[str]) -> list[str]:
-    keep = "To use one as a design variable, list it in designs (--designs) or give it a kind (--kind)."
-    messages = {
-        "identifier": f"Left out as identifiers or bookkeeping: {{}}. {keep}",
-        "output": "Left out because they look like outputs: {}. To set requirements on one, add it to labels "
-        f"(--labels). {keep}",
-        "mostly empty": f"Left out because they are empty in most rows: {{}}. {keep}",
-    }
-    notes = []
-    for reason, message in messages.items():
-        names = [name for name in ignored if ignored[name] == reason]
-        if names:
-            notes.append(message.format(listing(names, len(names))))
-    if doubtful:
-        notes.append(
-            "Kept as design variables, though they largely follow from other columns: "
-            f"{listing(doubtful)}. If one is an output, add it to labels (--labels) or ignore (--ignore). "
-            "List the design variables in designs (--designs) to settle it."
-        )
-    return notes
-
-
-def _wild_notes(rows: pd.DataFrame, columns: Sequence[Column]) -> list[str]:
-    """Name values so far out that they are more likely mistakes than a long tail."""
-    found = []
-    for column in columns:
-        scale = column.scale
-        if scale is not None and scale.tamed and not column.values:
-            numbers = rows[column.name].to_numpy()
-            untamed = Scale(scale.centre, scale.spread, scale.kind, scale.pivot, scale.knee).encode(numbers)
-            if np.abs(untamed).max() > 100 and wild_values(untamed).any():
-                found.append(f"{column.name!r} ({numbers[np.abs(untamed).argmax()]:.6g})")
-    if not found:
-        return []
-    return [f"A few values lie very far from the rest in {', '.join(found)}. Check that they are real."]

@@ -14,11 +14,13 @@ from scipy.stats import norm
 from diagcfm import optics
 from diagcfm.cli import main
 from diagcfm.errors import InputError
-from diagcfm.optics.bands import CHECKING, Samples, band_extremes
+from diagcfm.optics.bands import CHECKING, Samples
 from diagcfm.optics.coating_file import read_spec
+from diagcfm.optics.extremes import band_extremes
 from diagcfm.optics.materials import read_material
 from diagcfm.reference import film as reference
-from diagcfm.report.coating import coating_page, plot_spectra
+from diagcfm.report.coating import coating_page
+from diagcfm.report.coating_plots import plot_spectra
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "coatings"
 QUARTER_WAVE = {

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from diagcfm.errors import InputError
-from diagcfm.screening.spec import parse_specs
+from diagcfm.screening.grammar import parse_specs
 from diagcfm.tables import Schema, infer_schema
 from diagcfm.tables.scales import fit_scale
 

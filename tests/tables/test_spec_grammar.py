@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from diagcfm.errors import InputError
-from diagcfm.screening.spec import Requirement, parse_specs, parse_words
-from diagcfm.tables import infer_schema, write_table
+from diagcfm.screening.grammar import parse_specs, parse_words
+from diagcfm.tables import Requirement, infer_schema, write_table
 
 quick = settings(max_examples=200, deadline=None, derandomize=True, database=None)
 numbers = st.floats(-1e100, 1e100)
