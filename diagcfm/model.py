@@ -291,7 +291,9 @@ class Model(Knowledge):
             name: cells.to_numpy()
             for name, cells in select_columns(frame, self.schema.conditions.names).items()
         }
-        return space.decode(designs).join(pd.DataFrame(given | scores)).set_axis(frame.index)
+        samples = space.decode(designs).join(pd.DataFrame(given | scores)).set_axis(frame.index)
+        self.schema.designs.warn_of_broken_sums(samples, "Those of `design` always do.")
+        return samples
 
 
 def load(path: PathLike) -> Model:

@@ -158,6 +158,10 @@ def _assemble(header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> tu
     fences = Fences(np.empty((0, size + given), np.float32), np.empty(0, np.float32))
     if count := len(arrays.get("fences.limits", ())):
         fences = Fences(array("fences.normals", count, size + given), array("fences.limits", count))
+    with np.errstate(all="ignore"):
+        unit = np.allclose(np.linalg.norm(fences.normals, axis=1), 1, atol=1e-3)
+        if not unit or fences.beyond(np.hstack([rows[0][:1], rows[1][:1]])).any():
+            raise ValueError("a fence does not fit the rows")
     known = Knowledge(
         schema,
         Generator(flows, labels, next(iter(samplers), None), summary.sampler_steps),

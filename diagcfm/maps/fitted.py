@@ -47,6 +47,7 @@ class ModelMap(ForwardMap):
         self._kernels = ScaledEnsemble(
             predictor.networks, predictor.inputs.axes(), predictor.outputs.axes(), predictor.fixed
         )
+        self._encoder = schema.designs
         self.sums = self._sums(schema.designs.relations)
         self._ensemble = compile_ensemble(predictor.networks)
         self._modules: dict[Any, list[Any]] = {}
@@ -72,7 +73,11 @@ class ModelMap(ForwardMap):
                 stacklevel=2,
             )
         designs = self._space.decode(self._space.snap(given))
-        return designs.join(pd.DataFrame(self._conditions, index=designs.index))
+        designs = designs.join(pd.DataFrame(self._conditions, index=designs.index))
+        self._encoder.warn_of_broken_sums(
+            designs, "Rounding to whole numbers or levels has moved them off it."
+        )
+        return designs
 
     def _sums(self, relations: Sequence[Relation]) -> tuple[np.ndarray, np.ndarray]:
         pinned = self._space.decode(self._space.low[None]).drop(columns=self.inputs).iloc[0].to_dict()

@@ -31,7 +31,7 @@ def film_for(index: Any, wavelength_nm: Any, *options: Any) -> Film:
     return _film_of(*key)
 
 
-@functools.lru_cache(FILMS_KEPT)
+@functools.lru_cache(FILMS_KEPT, typed=True)
 def _film_of(*key: Any) -> Film:
     """It is made from copies, as the caller may change the arrays."""
     arguments: list[Any] = [

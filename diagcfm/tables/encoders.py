@@ -1,5 +1,6 @@
 """Groups of columns to coordinates of order one, and back."""
 
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 
@@ -98,6 +99,15 @@ class DesignEncoder(Encoder):
         """
         given = {name: value for name, value in (conditions or {}).items() if name in self.related}
         return self._space(requirements or {}, given) if requirements or given else self._whole_space
+
+    def warn_of_broken_sums(self, rows: pd.DataFrame, advice: str) -> None:
+        """Tell the user of designs, with their conditions, that snapping could not put on a relation."""
+        for relation in self.relations:
+            if count := np.count_nonzero(relation.broken(rows)):
+                warnings.warn(
+                    f"{count:,} of {len(rows):,} designs do not have {relation}. {advice}", stacklevel=4
+                )
+                return
 
     @cached_property
     def related(self) -> frozenset[str]:

@@ -225,5 +225,6 @@ def _relate(
     more = f"; and {len(relations) - _RELATIONS_NAMED:,} more such sums" * (len(relations) > _RELATIONS_NAMED)
     sums = "; ".join(map(str, relations[:_RELATIONS_NAMED])) + more
     return relations, [
-        f"Designs will keep {sums}, as the rows do. To free them, pass linked=[] (--no-links)."
+        f"The rows have {sums}, but for rounding and strays. So will the designs. "
+        "To free them, pass linked=[] (--no-links)."
     ]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,8 @@ _BEYOND_ROUNDING = 1.3
 # Coarser rounding than this share of a column's deviation cannot be told from a choice.
 _COARSEST = 0.25
 _STRAYS = 0.01
-_NEW_ROWS_SLACK = 0.02  # Of the sum of the terms' sizes.
+_BOUNDED = math.sqrt(3)  # A rounding error is at most this many times its deviation.
+_FLOAT32_SLACK = 2e-6
 _OFTEN_EXACT = 0.25
 _MOST_DIGITS = 8
 _TERMS_NAMED = 12
@@ -33,17 +34,33 @@ class Relation:
     total: float
     slack: float
 
+    def __post_init__(self) -> None:
+        finite = all(map(math.isfinite, (*self.weights, self.total, self.slack)))
+        if not finite or self.slack < 0 or not len(set(self.names)) == len(self.names) == len(self.weights):
+            raise ValueError("invalid relation")
+
     def given(self, values: Mapping[str, Any]) -> "Relation":
         """The relation among the other columns, where some have these values."""
         terms = dict(zip(self.names, self.weights, strict=True))
         total = self.total - sum(terms.pop(name) * values[name] for name in self.names if name in values)
         return Relation(tuple(terms), tuple(terms.values()), total, self.slack)
 
-    def holds_in(self, rows: pd.DataFrame) -> bool:
-        """Whether further rows keep the relation, but for strays and for somewhat coarser rounding."""
+    def broken(self, rows: pd.DataFrame, rounding: float = 0.0) -> np.ndarray:
+        """Mask of the rows that miss the total by more than the slack, `rounding` and float32's error."""
         terms = rows[list(self.names)].to_numpy(float) * self.weights
-        allowed = 2 * self.slack + _NEW_ROWS_SLACK * np.abs(terms).sum(axis=1)
-        return bool(np.mean(np.abs(terms.sum(axis=1) - self.total) > allowed) <= _STRAYS)
+        allowed = self.slack + rounding + _FLOAT32_SLACK * np.abs(terms).sum(axis=1)
+        return np.abs(terms.sum(axis=1) - self.total) > allowed
+
+    def holds_in(self, rows: pd.DataFrame, columns: Mapping[str, Column]) -> bool:
+        """Whether further rows keep the relation, but for strays and their own rounding."""
+        noise = [_rounding(columns[name], rows[name].to_numpy(float)) for name in self.names]
+        rounding = _BOUNDED * float(np.abs(np.multiply(self.weights, noise)).sum())
+        return bool(self.broken(rows, 0.0 if self.is_gap else rounding).mean() <= _STRAYS)
+
+    @property
+    def is_gap(self) -> bool:
+        """Two terms of equal weight round alike, so any change in their sum is real."""
+        return tuple(map(abs, self.weights)) == (1, 1)
 
     def __str__(self) -> str:
         terms = [
@@ -78,11 +95,15 @@ def find_relations(rows: pd.DataFrame, columns: Sequence[Column]) -> list[Relati
             weights, total = _tidied(values[:, used], weights, allowed)
             gaps = np.abs(table.iloc[:, used].to_numpy(float) @ weights - total)
             holds = gaps <= 5 * allowed  # Rounding errors are bounded.
-            if len(used) > 1 and np.count_nonzero(~holds) <= faulty:
-                # Whole numbers cannot be moved onto the sum, and designs would settle at its slack.
-                exact = whole[used].all() and np.mean(gaps == 0) >= _OFTEN_EXACT
-                slack = 0.0 if exact else float(gaps[holds].max())
-                yield Relation(tuple(names[used]), tuple(weights.tolist()), total, slack)
+            if len(used) < 2 or np.count_nonzero(~holds) > faulty:
+                continue
+            # Whole numbers cannot be moved onto the sum, and designs would settle at its slack.
+            exact = whole[used].all() and np.mean(gaps == 0) >= _OFTEN_EXACT
+            found = Relation(tuple(names[used]), tuple(weights.tolist()), total, 0.0)
+            if not found.is_gap:
+                yield replace(found, slack=0.0 if exact else float(gaps[holds].max()))
+            elif np.count_nonzero(found.broken(table)) <= faulty:
+                yield found
 
     everywhere = list(relations(values, 0))
     nearly_everywhere = list(relations(_without_strays(values, noise), int(_STRAYS * len(table))))

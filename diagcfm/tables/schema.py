@@ -128,7 +128,9 @@ class Schema:
             list(map(wider, encoder.columns.values()))
             for encoder in (self.designs, self.conditions, self.labels)
         )
-        relations = [relation for relation in self.designs.relations if relation.holds_in(frame)]
+        relations = [
+            relation for relation in self.designs.relations if relation.holds_in(frame, self.columns)
+        ]
         return replace(
             self,
             designs=DesignEncoder(designs, self.designs.links, relations),
@@ -171,10 +173,11 @@ class Schema:
                 raise ValueError("a name is repeated")
             if not designs or not labels or any(label.kind != "continuous" for label in labels):
                 raise ValueError("design variables or labels are missing")
-            numeric = {column.name: column.low for column in conditions if column.numeric}
-            if schema.designs.related - numeric.keys() - schema.designs.columns.keys():
+            numeric = [column for column in conditions if column.numeric]
+            if schema.designs.related - {column.name for column in (*designs, *numeric)}:
                 raise ValueError("a relation has an unknown column")
-            schema.designs.space(conditions=numeric)  # raises for a link or relation that cannot hold
+            for end in ("low", "high"):  # raises for a link or a relation that cannot hold
+                schema.designs.space(conditions={column.name: getattr(column, end) for column in numeric})
         except (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError) as error:
             raise InputError(f"The description of the model's columns is damaged: {error}.") from error
         return schema

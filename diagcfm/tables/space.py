@@ -94,7 +94,7 @@ class DesignSpace:
         ):
             asked = [requirements[name].phrase(name) for name in relation.names if name in requirements]
             self._problems.append(
-                f"No design has {' and '.join([*asked, str(relation)])}, a sum that the rows keep."
+                f"No design has {' and '.join([*asked, str(relation)])}, a sum that all designs keep."
             )
         self.empty = bool(self._problems)
         self.problem = " ".join(self._problems)

@@ -52,7 +52,7 @@ def test_pins_beyond_the_whole_are_refused_with_the_sum(model):
     assert (
         "a = 0.55 and b = 0.5 and 'a' + 'b' + 'c' + 'd' + 'e' = 1" in model.design(pins).verdicts["reason"][0]
     )
-    with pytest.raises(diagcfm.InputError, match="a sum that the rows keep"):
+    with pytest.raises(diagcfm.InputError, match="a sum that all designs keep"):
         model.forward_map(pins)
 
 
@@ -61,6 +61,8 @@ def test_whole_percentages_add_up_though_their_rows_were_rounded():
     designs = model.design({"strength": "max"}, seed=0).designs
     assert len(designs) == 10
     assert (designs[SHARES].sum(axis=1) == 100).all()
+    with pytest.warns(UserWarning, match="1 of 1 designs do not have"):
+        model.forward_map().designs([20.4, 20.4, 20.4, 19.4, 19.4])
 
 
 def test_a_share_may_be_a_condition():
@@ -68,3 +70,11 @@ def test_a_share_may_be_a_condition():
     designs = model.design([{"strength": "max", "e": share} for share in (0.1, 0.3)], seed=0).designs
     assert len(designs) == 20
     np.testing.assert_allclose(designs[SHARES].sum(axis=1), 1, atol=2e-6)
+
+    def checked(table):
+        totals.extend(table[SHARES].sum(axis=1))
+        return blend(table)
+
+    totals = []
+    model.evaluate(model.known_rows[:5], simulator=checked)
+    np.testing.assert_allclose(totals, np.ones(max(len(totals), 10)), atol=2e-6)

@@ -84,3 +84,22 @@ def test_a_saved_relation_on_a_missing_column_is_refused():
     text = infer_schema(mixtures(), "y").to_json().replace('["a", "b", "c"]', '["a", "b", "z"]')
     with pytest.raises(InputError, match="damaged"):
         Schema.from_json(text)
+
+
+@pytest.mark.parametrize("share", [0.5, 0.1])
+def test_a_clearance_of_one_or_two_last_digits_is_a_choice(share):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"bore": rng.uniform(20, 40, 600).round(1), "y": rng.random(600)})
+    assert (
+        found(table.assign(shaft=(table["bore"] - np.where(rng.random(600) < share, 0.2, 0.1)).round(1)))
+        == []
+    )
+    assert found(table.assign(shaft=(table["bore"] - 0.1).round(1))) == ["'bore' - 'shaft' = 0.1"]
+
+
+def test_new_rows_keep_a_sum_through_rounding_and_end_one_that_they_break():
+    table, new = mixtures(), mixtures(seed=1).round(2)
+    schema = infer_schema(table, "y")
+    assert len(schema.widened(new, table).designs.relations) == 2
+    new["a"] += 1.5
+    assert list(map(str, schema.widened(new, table).designs.relations)) == TWO_MIXTURES[1:]
