@@ -73,13 +73,17 @@ class Calibration:
         is none. The confidence is the share of held-out rows whose errors would all have fitted in it, less
         one standard error (Wilson's lower bound).
         """
-        limits = np.argwhere((room < np.inf).any(axis=1))
-        if not len(limits):
+        limited = (room < np.inf).any(axis=1)
+        if not limited.any():
             return np.ones(room.shape[1])
-        fits = np.ones((room.shape[1], len(self.scores)), bool)
-        for side, label in limits:
-            fits &= self._towards_limits[side, label] <= room[side, :, label, None].astype(np.float32)
-        share, n = np.count_nonzero(fits, axis=1) / len(self.scores), self.designs
+        scores, room = self._towards_limits[limited], room.mT[limited].astype(np.float32)
+        # Most held-out rows fit the room of every design that has a chance, and need no comparing.
+        hopeful = (room >= scores.min(axis=1, keepdims=True)).all(axis=0)
+        risky = (scores > room[:, hopeful].min(axis=1, keepdims=True, initial=np.inf)).any(axis=0)
+        fits = np.ones((len(hopeful), np.count_nonzero(risky)), bool)
+        for errors, space in zip(scores.compress(risky, axis=1), room, strict=True):
+            fits &= errors <= space[:, None]
+        share, n = hopeful * (fits.sum(axis=1) + np.count_nonzero(~risky)) / len(risky), self.designs
         bound = (share + 0.5 / n - np.sqrt(share * (1 - share) / n + 0.25 / n**2)) / (1 + 1 / n)
         return np.where(share > 0, bound, 0.0)
 

@@ -1,5 +1,6 @@
 """The first pass: draw candidates from the flow in chunks, score them cheaply, and keep the best."""
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
@@ -62,7 +63,7 @@ class FirstPass:
         targets = known.support.labels[rows[:_MOST_TARGETS]].clip(low, high).clip(*known.support.label_range)
         on_gpu = self.device != "cpu" and self.allowed is None
         size = max((_GPU_CHUNK_VALUES if on_gpu else _CPU_CHUNK_VALUES) // known.generator.flow.outputs, 256)
-        starts = range(0, self.candidates, size)
+        starts = range(0, self.candidates, math.ceil(self.candidates / math.ceil(self.candidates / size)))
         length = min(max(len(starts) // _FEWEST_TASKS, 1), _MOST_CHUNKS_A_TASK)
         runs = (starts[first : first + length] for first in range(0, len(starts), length))
         task = partial(self._run, (targets, low, high, self.goal.conditions[0]))

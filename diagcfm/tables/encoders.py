@@ -31,7 +31,8 @@ def select_columns(frame: pd.DataFrame, names: Sequence[str]) -> dict[str, pd.Se
         raise InputError(
             f"The table lacks the column{'s' * (len(absent) > 1)} {listing(absent)}. {hint}".strip()
         )
-    return {name: frame.iloc[:, places[str(match)]].rename(name) for name, match in found.items()}
+    columns = {name: frame.iloc[:, places[str(match)]] for name, match in found.items()}
+    return {name: cells if cells.name == name else cells.rename(name) for name, cells in columns.items()}
 
 
 def check_constants(constants: Mapping[str, Column], frame: pd.DataFrame, advice: str = "") -> None:
