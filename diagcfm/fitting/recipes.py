@@ -20,7 +20,7 @@ def forward_recipe(rows: int, inputs: int, labels: int, effort: float) -> Recipe
     """A wide first layer, which needs a few units an input to bend each, and two or three narrow ones."""
     first = _width(4 * inputs, 64, 512)
     later = _width(2 * labels, 64 if rows < 500_000 else 128, 256)
-    narrow_layers = 3 if rows >= 2000 and first <= 128 else 2  # With many inputs, a third gains nothing.
+    narrow_layers = 3 if rows >= 2000 and first <= 128 and later == 64 else 2  # Only small nets gain by 3.
     batch = 128 if rows < 8000 else 256 if first <= 256 else 512
     return Recipe(
         hidden=(max(first, later), *[later] * narrow_layers),
