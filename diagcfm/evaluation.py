@@ -129,22 +129,10 @@ def _baseline_designs(
         "nearest row": np.hstack([closest(point) for point in wanted]),
     }
     spec = np.arange(len(targets)).repeat(_DESIGNS)
-    if not schema.designs.related.intersection(schema.conditions.names):
-        space = schema.designs.space()
-        return {
-            method: space.decode(support.designs[chosen]).assign(spec=spec)
-            for method, chosen in places.items()
-        }
     # A row's sum holds only under its own conditions, so it is moved onto the target's.
-    spaces = [
-        schema.designs.space(conditions=target)
-        for target in targets[schema.conditions.names].to_dict("records")
-    ]
+    conditions, space = schema.conditions.encode(targets)[spec], schema.designs.space()
     return {
-        method: pd.concat(
-            space.decode(space.snap(support.designs[rows]))
-            for space, rows in zip(spaces, np.array_split(chosen, len(targets)), strict=True)
-        ).assign(spec=spec)
+        method: space.decode(schema.snap(support.designs[chosen], conditions)).assign(spec=spec)
         for method, chosen in places.items()
     }
 

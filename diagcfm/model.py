@@ -279,7 +279,7 @@ class Model(Knowledge):
         labels, conditions = self._encoded(frame, "labels", "conditions")
         noise = rng.standard_normal((len(frame), generator.size), np.float32)
         drawn, deviation = generator.synthesize(noise, labels, conditions)
-        designs, scores = space.snap(drawn), {"zero_deviation": deviation}
+        designs, scores = self.schema.snap(drawn, conditions), {"zero_deviation": deviation}
         if scored:
             scores |= generator.scores(noise, labels, conditions, drawn)
             scores["predicted_error"] = expected_error(self.surrogate, designs, conditions, labels)
@@ -292,7 +292,9 @@ class Model(Knowledge):
             for name, cells in select_columns(frame, self.schema.conditions.names).items()
         }
         samples = space.decode(designs).join(pd.DataFrame(given | scores)).set_axis(frame.index)
-        self.schema.designs.warn_of_broken_sums(samples, "Those of `design` always do.")
+        self.schema.designs.warn_of_broken_sums(
+            samples, "No legal design near them has; `design` screens such ones out."
+        )
         return samples
 
 

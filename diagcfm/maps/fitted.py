@@ -74,9 +74,7 @@ class ModelMap(ForwardMap):
             )
         designs = self._space.decode(self._space.snap(given))
         designs = designs.join(pd.DataFrame(self._conditions, index=designs.index))
-        self._encoder.warn_of_broken_sums(
-            designs, "Rounding to whole numbers or levels has moved them off it."
-        )
+        self._encoder.warn_of_broken_sums(designs, "No whole numbers or levels near x keep it.")
         return designs
 
     def _sums(self, relations: Sequence[Relation]) -> tuple[np.ndarray, np.ndarray]:

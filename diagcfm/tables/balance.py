@@ -40,7 +40,12 @@ class Balance:
         if not (np.isfinite([*sizes, *totals, *slack]).all() and sizes.all()):
             raise ValueError("a relation has no finite weights")
         self._weights, self._totals = weights / sizes[:, None], totals / sizes
-        self._slack = slack / sizes + _TOLERATED
+        # Among large whole numbers, such as parts per million, one unit is less than the usual tolerance.
+        units = [
+            min(abs(weight) if columns[name].kind == "integer" else np.inf for name, weight in terms)
+            for terms in (zip(each.names, each.weights, strict=True) for each in relations)
+        ]
+        self._slack = slack / sizes + (np.array(units) / sizes / 2).clip(2 * _REACHED, _TOLERATED)
         # Orthonormal directions that change the sums, and how far along each a design's gaps would take it.
         by_gap, lengths, directions = np.linalg.svd(self._weights * continuous, full_matrices=False)
         kept = lengths > 1e-6
@@ -49,8 +54,15 @@ class Balance:
     def breach(self, designs: Array) -> Array:
         """For each of (rows, width), the sum of its gaps beyond the table's own: 0 for a legal design."""
         alike = partial(namespace(designs).asarray, dtype=designs.dtype, device=designs.device)
-        gaps = abs(alike(self._totals) - designs @ alike(self._weights.T))
-        return (gaps - alike(self._slack)).clip(0, None).sum(-1)
+        return self._excess(alike(self._totals) - designs @ alike(self._weights.T))
+
+    def relief(self, designs: Array, coordinates: list[int], moves: Array) -> Array:
+        """How much each of `moves` (rows, len(coordinates)), made alone, would lessen its row's breach."""
+        alike = partial(namespace(designs).asarray, dtype=designs.dtype, device=designs.device)
+        gaps = (alike(self._totals) - designs @ alike(self._weights.T))[:, None]
+        return self._excess(gaps) - self._excess(
+            gaps - moves[..., None] * alike(self._weights.T[coordinates])
+        )
 
     def out_of_reach(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
         """Mask of the relations that no point between these bounds can keep."""
@@ -88,3 +100,7 @@ class Balance:
         if free.ndim == 1:
             return vectors - vectors @ normals.T @ np.linalg.solve(gram, normals)
         return vectors - np.linalg.solve(gram, normals @ vectors.mT).mT @ normals
+
+    def _excess(self, gaps: Array) -> Array:
+        slack = namespace(gaps).asarray(self._slack, dtype=gaps.dtype, device=gaps.device)
+        return (abs(gaps) - slack).clip(0, None).sum(-1)

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from diagcfm.tables.encoders import DesignEncoder, Encoder, LabelEncoder, select
 from diagcfm.tables.names import listing
 from diagcfm.tables.relations import Relation
 from diagcfm.tables.scales import Scale
+from diagcfm.tables.space import DesignSpace
 
 __all__ = ["Schema"]
 
@@ -94,6 +96,20 @@ class Schema:
         kept = ~missing if missing.any() else slice(None)
         values = {name: column.clean(cells[name].iloc[kept]) for name, column in columns.items()}
         return pd.DataFrame(values, index=frame.index[kept]), int(missing.sum())
+
+    def snap(self, designs: np.ndarray, conditions: np.ndarray) -> np.ndarray:
+        """The legal designs nearest to encoded ones, each under its own conditions, which may be in a sum."""
+        return self._input_space.snap(np.hstack([designs, conditions]))[:, : self.designs.width]
+
+    @cached_property
+    def _input_space(self) -> DesignSpace:
+        designs, conditions = self.designs, self.conditions
+        slices = designs.slices | {
+            name: slice(designs.width + span.start, designs.width + span.stop)
+            for name, span in conditions.slices.items()
+        }
+        columns = designs.columns | conditions.columns
+        return DesignSpace(columns, slices, designs.links, designs.relations, {}, held=conditions.names)
 
     def design_keys(self, frame: pd.DataFrame) -> np.ndarray:
         """A uint64 for each row, equal for equal designs. Conditions and labels play no part."""

@@ -1,9 +1,9 @@
 """The legal designs that meet a spec's requirements on design variables."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from itertools import compress
 
 import numpy as np
@@ -13,6 +13,7 @@ from diagcfm.arrays import Array, namespace
 from diagcfm.tables.balance import Balance
 from diagcfm.tables.cells import value_text
 from diagcfm.tables.columns import Column, Link
+from diagcfm.tables.ladders import Ladders
 from diagcfm.tables.names import listing
 from diagcfm.tables.relations import Relation
 from diagcfm.tables.requirement import Requirement
@@ -22,6 +23,7 @@ __all__ = ["DesignSpace"]
 
 # A coordinate within float32 rounding of a bound stands for the bound itself.
 _ROUNDING = 2 * float(np.finfo(np.float32).eps)
+_UNBOUNDED = 1e30
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,8 @@ class DesignSpace:
     `continuous` marks the coordinates that may take any value between them (pinned ones are not marked), and
     `restricted` those that the spec narrows. If no legal design meets the spec, the space is `empty` and
     `problem` says why; the requirements at fault are then replaced by the nearest legal values.
+
+    `held` columns count in relations, but `snap` leaves them as each row has them.
     """
 
     def __init__(
@@ -69,9 +73,11 @@ class DesignSpace:
         links: Sequence[Link],
         relations: Sequence[Relation],
         requirements: Mapping[str, Requirement],
+        held: Collection[str] = (),
     ) -> None:
         self._columns = columns
         self._slices = slices
+        self._relations = relations
         self._requirements = requirements
         self._problems: list[str] = []
         self._intervals: dict[str, _Interval] = {}
@@ -84,7 +90,9 @@ class DesignSpace:
         for link in links:
             self._add_choice([columns[name] for name in link.names], np.array(link.combinations))
         for name, column in columns.items():
-            if column.scale is not None and not column.values:
+            if name in held:
+                self.low[slices[name]], self.high[slices[name]] = -_UNBOUNDED, _UNBOUNDED
+            elif column.scale is not None and not column.values:
                 self._add_interval(column, column.scale)
             elif name not in linked:
                 self._add_choice([column], np.arange(len(column.values))[:, None])
@@ -108,18 +116,20 @@ class DesignSpace:
     def snap(self, encoded: Array) -> Array:
         """The nearest allowed design to each of (..., width), as a new NumPy array or torch tensor.
 
-        If its continuous variables cannot make up a relation, it still has a `balance.breach`.
+        Where no allowed design nearby keeps a relation, the result still has a `balance.breach`.
         """
-        xp = namespace(encoded)
-        alike = partial(xp.asarray, dtype=encoded.dtype, device=encoded.device)
-        snapped = encoded.clip(alike(self.low), alike(self.high))
-        for span in self._integers:
-            whole = xp.round(span.scale.decode(xp.asarray(snapped[..., span.coordinate], dtype=xp.float64)))
-            snapped[..., span.coordinate] = span.scale.encode(whole)
-        for choice in self._choices:
-            if len(choice.codes) > 1:
-                snapped[..., choice.coordinates] = alike(choice.codes)[choice.nearest(encoded)]
-        return self._balanced(snapped)
+        snapped = self._balanced(self._rounded(encoded))
+        if self.balance is None or not self._ladders.coordinates:
+            return snapped
+        rows = snapped.reshape(-1, snapped.shape[-1])
+        broken = self.balance.breach(rows) > 0
+        # Reach the sums as if all were continuous, round again, and mend what the rounding broke.
+        wanted = self._clipped(encoded.reshape(rows.shape)[broken])
+        self._relaxed_balance.restore(wanted, self.low, self.high)
+        mended = self._balanced(self._rounded(wanted))
+        self._ladders.climb(mended, wanted, self.balance, self.low, self.high)
+        rows[broken] = self._balanced(self._rounded(mended))
+        return rows.reshape(snapped.shape)
 
     def moved(self, designs: np.ndarray, step: np.ndarray) -> np.ndarray:
         """Allowed designs (rows, width) after a step in their continuous coordinates, in float32."""
@@ -150,6 +160,40 @@ class DesignSpace:
                 column.name: column.take(chosen[:, index]) for index, column in enumerate(choice.columns)
             }
         return pd.DataFrame({name: values[name] for name in self._columns})
+
+    @cached_property
+    def _ladders(self) -> Ladders:
+        related = {self._slices[name].start for relation in self._relations for name in relation.names}
+        units = {
+            span.coordinate: 1 / span.scale.spread for span in self._integers if span.coordinate in related
+        }
+        levels = {
+            choice.coordinates[0]: np.sort(choice.codes[:, 0])
+            for choice in self._choices
+            if len(choice.coordinates) == 1 and choice.coordinates[0] in related
+        }
+        return Ladders(units, levels)
+
+    @cached_property
+    def _relaxed_balance(self) -> Balance:
+        movable = self.continuous.copy()
+        movable[self._ladders.coordinates] = True
+        return Balance(self._relations, self._columns, self._slices, movable & (self.low < self.high))
+
+    def _clipped(self, encoded: Array) -> Array:
+        alike = partial(namespace(encoded).asarray, dtype=encoded.dtype, device=encoded.device)
+        return encoded.clip(alike(self.low), alike(self.high))
+
+    def _rounded(self, encoded: Array) -> Array:
+        xp, rounded = namespace(encoded), self._clipped(encoded)
+        for span in self._integers:
+            whole = xp.round(span.scale.decode(xp.asarray(rounded[..., span.coordinate], dtype=xp.float64)))
+            rounded[..., span.coordinate] = span.scale.encode(whole)
+        for choice in self._choices:
+            if len(choice.codes) > 1:
+                codes = xp.asarray(choice.codes, dtype=encoded.dtype, device=encoded.device)
+                rounded[..., choice.coordinates] = codes[choice.nearest(encoded)]
+        return rounded
 
     def _balanced(self, designs: Array) -> Array:
         if self.balance is None:

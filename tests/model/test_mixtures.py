@@ -61,8 +61,9 @@ def test_whole_percentages_add_up_though_their_rows_were_rounded():
     designs = model.design({"strength": "max"}, seed=0).designs
     assert len(designs) == 10
     assert (designs[SHARES].sum(axis=1) == 100).all()
-    with pytest.warns(UserWarning, match="1 of 1 designs do not have"):
-        model.forward_map().designs([20.4, 20.4, 20.4, 19.4, 19.4])
+    assert (model.sample(model.known_rows, seed=0)[SHARES].sum(axis=1) == 100).all()
+    rounded = model.forward_map().designs([20.3, 20.45, 20.4, 19.42, 19.43])
+    assert rounded[SHARES].to_numpy().tolist() == [[20, 21, 20, 19, 20]]
 
 
 def test_a_share_may_be_a_condition():
@@ -70,6 +71,9 @@ def test_a_share_may_be_a_condition():
     designs = model.design([{"strength": "max", "e": share} for share in (0.1, 0.3)], seed=0).designs
     assert len(designs) == 20
     np.testing.assert_allclose(designs[SHARES].sum(axis=1), 1, atol=2e-6)
+    np.testing.assert_allclose(model.sample(model.known_rows, seed=0)[SHARES].sum(axis=1), 1, atol=2e-6)
+    with pytest.warns(UserWarning, match="1 of 1 designs do not have"):
+        model.sample({"strength": 20, "cost": 5, "e": 1.2})
 
     def checked(table):
         totals.extend(table[SHARES].sum(axis=1))

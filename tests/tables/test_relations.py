@@ -80,6 +80,34 @@ def test_snapped_designs_keep_sums_bounds_and_pins(seed, kind):
     np.testing.assert_allclose(space.snap(snapped), snapped, atol=1e-5)
 
 
+@pytest.mark.parametrize("kind", [np.asarray, torch.as_tensor])
+@pytest.mark.parametrize(("rungs", "unit"), [(100, 1), (5000, 1), (500_000, 1), (8, 0.125)])
+def test_whole_numbers_and_levels_are_rounded_by_largest_remainders(rungs, unit, kind):
+    rng, names = np.random.default_rng(rungs), list("abcdefg")
+    table = pd.DataFrame(unit * rng.multinomial(rungs, rng.dirichlet([1] * 7, 2000)), columns=names)
+    encoder = infer_schema(table.assign(y=rng.random(2000)), "y").designs
+    assert {column.kind for column in encoder.columns.values()} == {"integer" if unit == 1 else "levels"}
+
+    def snapped(space, encoded):
+        return space.decode(np.asarray(space.snap(kind(encoded.astype(np.float32))))).to_numpy() / unit
+
+    shares = rungs * rng.dirichlet([9] * 7, 300)
+    encoded = np.stack(
+        [encoder.columns[name].scale.encode(unit * shares[:, at]) for at, name in enumerate(names)], 1
+    )
+    whole, remainders = np.divmod(shares, 1)
+    expected = whole + ((-remainders).argsort().argsort() < rungs - whole.sum(axis=1, keepdims=True))
+    clear = np.diff(np.sort(remainders)).min(axis=1) > 4e-7 * rungs / 7  # Float32 cannot settle near ties.
+    assert clear.sum() > 20
+    np.testing.assert_array_equal(snapped(encoder.space(), encoded)[clear], expected[clear])
+
+    pin = table["a"].iloc[0]
+    pinned = encoder.space({"a": Requirement(low=pin, high=pin)})
+    anywhere = snapped(pinned, 3 * rng.standard_normal((300, 7)))
+    assert (anywhere.sum(axis=1) == rungs).all()
+    assert (anywhere[:, 0] == pin / unit).all()
+
+
 def test_a_saved_relation_on_a_missing_column_is_refused():
     text = infer_schema(mixtures(), "y").to_json().replace('["a", "b", "c"]', '["a", "b", "z"]')
     with pytest.raises(InputError, match="damaged"):
