@@ -39,7 +39,10 @@ def parse_numbers(cells: pd.Series) -> tuple[np.ndarray, np.ndarray]:
         numbers = cells.to_numpy(dtype=np.float64, na_value=np.nan)
         other = np.zeros(len(cells), dtype=bool)
     else:
-        text = cells.astype("string[pyarrow]").fillna("").str.strip()
+        try:
+            text = cells.astype("string[pyarrow]").fillna("").str.strip()
+        except ValueError as error:  # such as bytes that are no text
+            raise InputError(f"Column {cells.name!r} holds a value that cannot be read: {error}") from error
         numeric = text.str.fullmatch(NUMBER).to_numpy(dtype=bool)
         numbers = np.full(len(cells), np.nan)
         numbers[numeric] = text[numeric].astype("float64[pyarrow]").to_numpy(dtype=np.float64)
